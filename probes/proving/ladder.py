@@ -24,34 +24,34 @@ def climb(request: dict[str, Any], device: str) -> None:
         free, total = torch.cuda.mem_get_info()
         torch.cuda.set_per_process_memory_fraction(MAX_SHARE * free / total)
     _multiply(device)
-    dtype = _dtype(request["dtype"], device)
-    kernels = request["kernels"]
-    checked = kernels == "triton" or (kernels == "auto" and _has_triton())
+    emit(step="kernels", device=device)
+    dtype, kernels, checked = settle(request, torch.device(device))
     if checked:
         emit(step="triton", device=device)
         importlib.import_module("proving.trivial_kernel").run(device)
-    emit(step="kernels", device=device)
-    _load_core(Path(request["core"]))
-    if checked:
+        emit(step="kernels", device=device)
         _check_kernels(device, dtype, request["head_size"])
-    if kernels == "auto":
-        kernels = "triton" if checked and device != "cpu" else "torch"
     emit(step="generation", device=device)
     emit(done=device, checked=checked, **_generate(request, device, dtype, kernels))
     gc.collect()
     torch.cuda.empty_cache()
 
 
-def _has_triton() -> bool:
-    return importlib.util.find_spec("triton") is not None
+def settle(request: dict[str, Any], device: torch.device) -> tuple[str, str, bool]:
+    """The dtype and the kernels that generate, and whether Triton's are checked first.
 
-
-def _dtype(wanted: str, device: str) -> str:
-    """As the engines do, use float16 on a card that has no bfloat16."""
-    old = (
-        device != "cpu" and torch.version.hip is None and torch.cuda.get_device_capability()[0] < 8
-    )
-    return "float16" if old and wanted == "bfloat16" else wanted
+    The core decides, so a card too old for bfloat16 or for Triton is not failed for that.
+    """
+    _load_core(Path(request["core"]))
+    devices, dtype, kernels = _core("devices"), request["dtype"], request["kernels"]
+    if dtype == "bfloat16" and devices.choose_dtype("auto", dtype, device) == torch.float16:
+        dtype = "float16"
+    if kernels != "auto":
+        return dtype, kernels, kernels == "triton"
+    if importlib.util.find_spec("triton") is None:
+        return dtype, "torch", False
+    kernels = devices.choose_kernels("auto", device)
+    return dtype, kernels, kernels == "triton" or device.type == "cpu"
 
 
 def _multiply(device: str) -> None:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from gpudoctor.base.resources import CORE
 from gpudoctor.check import InputError, Options, check
 from gpudoctor.proof import prove
 from gpudoctor.proof.child import Site
@@ -75,6 +76,25 @@ def test_a_failure_in_the_core_is_only_a_warning(engine):
     outcome = prove(scene, "device", replace(OPTIONS, kernels="torch"))
     assert outcome.proofs[0].status == "inconclusive"
     assert [found.severity for found in outcome.findings] == ["warning"]
+
+
+@pytest.mark.parametrize(
+    ("major", "settled"),
+    [
+        (6, ("float16", "torch", False)),
+        (7, ("float16", "triton", True)),
+        (9, ("bfloat16", "triton", True)),
+    ],
+)
+def test_a_card_is_not_asked_for_what_it_is_too_old_for(monkeypatch, major, settled):
+    import torch
+
+    from proving import ladder
+
+    monkeypatch.setattr(torch.version, "hip", None)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (major, 0))
+    request = {"core": str(CORE), "dtype": "bfloat16", "kernels": "auto"}
+    assert ladder.settle(request, torch.device("cuda:0")) == settled
 
 
 @pytest.mark.parametrize(

@@ -218,5 +218,5 @@ def _stopped(scene: Scene, run: Run) -> Outcome:
     if at["step"] in ("import", "torch", "triton") and not interrupted and not interpreted:
         found = explained("device", scene, run.log + last.get("log", ""), summary, "unknown")
         return ended("device", "failed", summary, found, **facts)
-    warning = doubt("device", f"The device proof stopped at {STEPS[at['step']]}", error)
+    warning = doubt("device", f"the device proof stopped at {STEPS[at['step']]}", error)
     return ended("device", "inconclusive", summary, warning, **facts)

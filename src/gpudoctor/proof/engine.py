@@ -98,7 +98,7 @@ def _judged(scene: Scene, run: Run, what: str, layers: int) -> Outcome:
         if event["outcome"] == "broke"
         else "ended before it was ready"
     )
-    found = explained("engine", scene, run.log, f"The engine {how}", "unknown")
+    found = explained("engine", scene, run.log, f"the engine {how}", "unknown")
     offline = any(sign in run.log for sign in NEEDS_NETWORK)
     silent = found.cause == "unknown" and "Traceback" not in run.log
     if found.cause in NOT_JUDGED or offline or silent:
@@ -110,6 +110,6 @@ def _judged(scene: Scene, run: Run, what: str, layers: int) -> Outcome:
 
 def _doubted(reason: str, run: Run) -> Outcome:
     warning = doubt(
-        "engine", "The engine's start on the cut model showed nothing either way", reason
+        "engine", "the engine's start on the cut model showed nothing either way", reason
     )
     return ended("engine", "inconclusive", reason, warning, seconds=round(run.seconds, 1))

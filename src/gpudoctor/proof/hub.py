@@ -16,18 +16,11 @@ SMALL_SUFFIXES = (".json", ".txt", ".model", ".jinja", ".tiktoken", ".yaml", ".s
 LARGEST_FILE = 100 * MIB  # also the limit of a safetensors header
 
 
-def _settings(scene: Scene) -> dict[str, str]:
-    """Our own way to the Hub, with the launch's token."""
-    own = scene.view.env if scene.live and not scene.sandbox.runner else {}
-    token = scene.sandbox.env.get("HF_TOKEN")
-    return {**os.environ, **own, **({"HF_TOKEN": token} if token else {})}
-
-
 def download(model: Model, scene: Scene) -> Path:
     """Fetch the config, tokenizer and weights into the Hub cache, with its progress bar."""
     from huggingface_hub import snapshot_download
 
-    env = _settings(scene)
+    env = scene.hub_settings(os.environ)
     wanted = [
         *model.weight_files,
         *(n for n in model.files if n.endswith(".json") and "/" not in n),
@@ -90,7 +83,7 @@ def _source(model: Model, scene: Scene) -> Source:
         for file in folder.path.glob("*/config.json"):  # a sentence embedder's pooling, say
             folder.size(str(file.relative_to(folder.path)))
         return folder
-    env = _settings(scene)
+    env = scene.hub_settings(os.environ)
     endpoint = env.get("HF_ENDPOINT") or DEFAULT_ENDPOINT
     return Repository(str(model.hub_id), model.revision, endpoint, hub_cache.token(env))
 

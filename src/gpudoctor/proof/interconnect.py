@@ -42,10 +42,10 @@ def _judge(
     if outcome == "passed":
         return "passed", "all-reduce works", None
     if outcome is None:
-        warning = doubt("device", "The all-reduce could not be tried", run.ending)
+        warning = doubt("device", "the all-reduce could not be tried", run.ending)
         return "inconclusive", "all-reduce not tried", warning
     what = f"hung for {patience:.0f} s" if outcome == "hung" else "failed"
-    problem = f"An all-reduce over {len(devices)} GPUs {what}"
+    problem = f"an all-reduce over {len(devices)} GPUs {what}"
     if site.variables().get(NO_P2P) != "1":
         progress(f"it {what}; trying again with {NO_P2P}=1")
         again, _ = _attempt(replace(site, env={**site.env, NO_P2P: "1"}), devices, patience)
@@ -70,7 +70,7 @@ def _no_p2p(problem: str) -> Finding:
             tradeoff(
                 f"{NO_P2P}=1 (GPUs talk through host memory, more slowly)", SetEnv(NO_P2P, "1")
             ),
-            manual("To keep peer-to-peer, turn off ACS in the firmware, or boot with iommu=pt"),
+            manual("to keep peer-to-peer, turn off ACS in the firmware, or boot with iommu=pt"),
         ),
         about=NO_P2P,
     )

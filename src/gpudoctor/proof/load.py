@@ -11,6 +11,7 @@ from gpudoctor.base.units import GIB, counted, gib
 from gpudoctor.command.command import Command
 from gpudoctor.diagnosis.findings import Cause
 from gpudoctor.diagnosis.scene import Scene
+from gpudoctor.engines.knowledge import ENGINE_NAMES
 from gpudoctor.engines.launch import Launch
 from gpudoctor.proof import hub, passes
 from gpudoctor.proof.child import CannotRun, Site, progress, scratch
@@ -19,7 +20,6 @@ from gpudoctor.proof.types import Outcome, ProofOptions
 
 PROBE = "rehearse.py"
 SECONDS = 300.0
-NAMES = {"vllm": "vLLM", "sglang": "SGLang"}
 # No download, and no packet to a public address, by which engines learn their own.
 ALONE: dict[str, str | None] = {
     "HF_HUB_OFFLINE": "1",
@@ -56,7 +56,7 @@ def prove_load(scene: Scene, options: ProofOptions) -> Outcome:
 def subject(scene: Scene) -> tuple[Command, Launch]:
     """The launch to rehearse."""
     command, launch, model = scene.command, scene.launch, scene.model
-    if command is None or launch is None or launch.engine not in NAMES:
+    if command is None or launch is None or launch.engine == "core":
         raise CannotRun("only a vLLM or SGLang launch can be rehearsed")
     if command.unknown_args:
         raise CannotRun("some of the command's values are not known here")
@@ -167,7 +167,7 @@ def _cuda_version(scene: Scene) -> str:
 
 def judged(scene: Scene, event: dict[str, Any]) -> Outcome:
     _, launch = subject(scene)
-    engine = f"{NAMES[launch.engine]} {event.get('version', '')}".strip()
+    engine = f"{ENGINE_NAMES[launch.engine]} {event.get('version', '')}".strip()
     cards = scene.view.devices or ()
     where = (
         ""
@@ -185,7 +185,7 @@ def judged(scene: Scene, event: dict[str, Any]) -> Outcome:
         found = explained("load", scene, event["log"], f"{engine} {failure}", cause)
         summary = f"{engine}{where} {failure}"
         return ended("load", "failed", summary, found, **facts)
-    message = f"The rehearsal reached its own limits while {engine} was {doing}"
+    message = f"the rehearsal reached its own limits while {engine} was {doing}"
     summary = f"stopped while {engine}{where} was {doing}: {event['error']}"
     return ended("load", "inconclusive", summary, doubt("load", message, event["error"]), **facts)
 
