@@ -82,6 +82,12 @@ def half_precision_stays_close(device, config, dtype):
     assert [len(answer) for answer in engine.generate(PROMPTS, Sampling(2))] == [2, 2, 2]
 
 
+def each_gpu_keeps_its_graphs():
+    """In one process, as the device proof runs them."""
+    for index in range(torch.cuda.device_count()):
+        generation_matches_cpu(f"cuda:{index}", TINY["llama"])
+
+
 def checks(device):
     """Each check by name."""
     configs = TINY | QUANTISED
@@ -106,4 +112,6 @@ def checks(device):
             found[f"{dtype}-{name}"] = partial(
                 half_precision_stays_close, device, configs[name], dtype
             )
+    if device != "cpu" and torch.cuda.device_count() > 1:
+        found["several-gpus"] = each_gpu_keeps_its_graphs
     return found

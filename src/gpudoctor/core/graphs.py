@@ -10,17 +10,22 @@ from .errors import CoreError
 
 Forward = Callable[[Batch], Tensor]
 Capture = Callable[[Callable[[], object]], Callable[[], object]]
-"""Records a function's device work, and returns what replays it."""
+"""Warms a function up, records its device work, and returns what replays it."""
 
 
 def device_capture() -> Capture:
-    """Capture with torch's graphs, which then share one memory pool."""
-    pool = torch.cuda.graph_pool_handle()
+    """Capture on the current GPU with torch's graphs, which then share one memory pool."""
+    # Torch's default stream for captures stays on the first GPU that the process captured on.
+    pool, stream = torch.cuda.graph_pool_handle(), torch.cuda.Stream()
 
     def capture(run: Callable[[], object]) -> Callable[[], object]:
         graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph, pool=pool):
+        torch.cuda.synchronize()
+        with torch.cuda.stream(stream):  # A capture that fails does not leave its stream itself.
+            # A capture may neither compile a kernel nor make hipBLASLt's handle for its stream.
             run()
+            with torch.cuda.graph(graph, pool=pool, stream=stream):
+                run()
         return graph.replay
 
     return capture
@@ -51,7 +56,6 @@ class DecodeGraphs:
 
     def _capture(self, size: int, capture: Capture) -> Callable[[], object]:
         batch = Batch.of([PADDING] * size, self._indices.device, self._indices)
-        self._forward(batch)  # Compiles the kernels, which a capture does not allow.
         return capture(lambda: self._logits[:size].copy_(self._forward(batch)))
 
     def _compare(self, size: int, context: int) -> None:
