@@ -1,10 +1,16 @@
 """What `auto` means on a device, and whether the device is there."""
 
+import re
 from contextlib import AbstractContextManager, nullcontext
 
 import torch
 
 from .errors import CoreError
+
+_WITHOUT_TRITON = r"sm_[3-6].|gfx8..|gfx90[0-69c]"
+"""Cards before Volta, and AMD's up to Vega."""
+_WITHOUT_BFLOAT16 = rf"{_WITHOUT_TRITON}|sm_7.|gfx10.."
+"""Also those before Ampere and RDNA 3. On RDNA 2, compiling for it can abort the process."""
 
 
 def open_device(name: str) -> torch.device:
@@ -33,15 +39,20 @@ def choose_dtype(asked: str, stored: str | None, device: torch.device) -> torch.
         return dtype
     if device.type == "cpu":
         return torch.float32
-    return torch.float16 if stored == "float16" or _older_than(8, device) else torch.bfloat16
+    half = stored == "float16" or re.fullmatch(_WITHOUT_BFLOAT16, arch(device))
+    return torch.float16 if half else torch.bfloat16
 
 
 def choose_kernels(asked: str, device: torch.device) -> str:
     if asked != "auto":
         return asked
-    return "torch" if device.type == "cpu" or _older_than(7, device) else "triton"
+    plain = device.type == "cpu" or re.fullmatch(_WITHOUT_TRITON, arch(device))
+    return "torch" if plain else "triton"
 
 
-def _older_than(major: int, device: torch.device) -> bool:
-    """Of NVIDIA cards: Triton starts at compute capability 7, and bfloat16 at 8."""
-    return not torch.version.hip and torch.cuda.get_device_capability(device)[0] < major
+def arch(device: torch.device) -> str:
+    """Such as sm_90 or gfx1102."""
+    if torch.version.hip:
+        return str(torch.cuda.get_device_properties(device).gcnArchName).partition(":")[0]
+    major, minor = torch.cuda.get_device_capability(device)
+    return f"sm_{major}{minor}"

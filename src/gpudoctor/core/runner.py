@@ -38,7 +38,10 @@ class Runner:
         slots, states = (self.blocks + 1) * BLOCK, options.max_batch + 1
         parts = Parts(spec, FAMILIES[spec.model_type], weights, kernels, slots, states)
         with devices.current(device):
-            self.model = Decoder(parts, self.layers)
+            try:
+                self.model = Decoder(parts, self.layers)
+            except torch.OutOfMemoryError as error:
+                raise CoreError(f"{device} is out of memory for the weights: {error}") from error
             if options.graphs and device.type == "cuda" and kernels.name == "triton":
                 self.capture(options.max_batch, device_capture())
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import torch
 from triton import next_power_of_2
 
+from .. import devices
 from .loops import INTERPRETED
 
 
@@ -29,10 +30,8 @@ class Target:
     def of(cls, device: torch.device) -> "Target":
         if INTERPRETED:
             return cls("interpreter", 1)
-        card = torch.cuda.get_device_properties(device)
-        if torch.version.hip:
-            return cls(card.gcnArchName.partition(":")[0], card.multi_processor_count)
-        return cls(f"sm_{card.major}{card.minor}", card.multi_processor_count)
+        processors = torch.cuda.get_device_properties(device).multi_processor_count
+        return cls(devices.arch(device), processors)
 
     @property
     def elements(self) -> int:
