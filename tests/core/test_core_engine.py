@@ -10,7 +10,7 @@ from gpudoctor.core.engine import Engine
 from gpudoctor.core.errors import CoreError
 from gpudoctor.core.options import Options
 from gpudoctor.core.request import Sampling
-from gpudoctor.core.sampling import sample
+from gpudoctor.core.speculation.speculator import verify
 from tests.core.configs import TINY
 
 PROMPT = list(range(3, 23))
@@ -23,13 +23,6 @@ def start(name="qwen3", **options):
 def assert_all_free(engine):
     stats = engine.stats
     assert (stats.running, stats.waiting, stats.free_blocks) == (0, 0, stats.total_blocks)
-
-
-def accept_while_equal(request, proposed, logits):
-    keys = [(request.seed, len(request.tokens) + at) for at in range(len(logits))]
-    drawn = sample(logits, [request.sampling] * len(logits), keys).tolist()
-    agreed = next((at for at, token in enumerate(proposed) if token != drawn[at]), len(proposed))
-    return drawn[: agreed + 1]
 
 
 @pytest.mark.parametrize("name", ["qwen3", "gpt_oss", "deepseek_v3", "qwen3_5"])
@@ -48,7 +41,7 @@ def test_a_crowded_engine_gives_the_answers_of_an_empty_one(name, step_tokens):
         for index in crowded.requests:
             if draw.random() < 0.3:
                 proposal = wanted[index][len(got[index]) :][: draw.randint(0, 3)]
-                crowded.propose(index, [*proposal, draw.randrange(101), 7], accept_while_equal)
+                crowded.propose(index, [*proposal, draw.randrange(101), 7], verify)
         for output in crowded.step():
             got[output.request_id] += output.tokens
         assert crowded.stats.running <= 4
@@ -96,7 +89,7 @@ def test_right_proposals_come_out_of_one_step_with_their_logprobs():
     (answer,) = engine.generate([PROMPT], Sampling(max_tokens=6))
     scores = engine.logits(PROMPT + answer).log_softmax(-1)[len(PROMPT) - 1 :]
     engine.add("a", PROMPT, Sampling(max_tokens=5, logprobs=1))
-    engine.propose("a", answer, accept_while_equal)
+    engine.propose("a", answer, verify)
     (output,) = engine.step()
     assert (output.tokens, output.finish) == (answer[:5], "length")
     wanted = scores[:5].max(-1).values

@@ -177,9 +177,8 @@ class Engine:
                 [requests[at].sampling for at in plain],
                 [(requests[at].seed, len(requests[at].tokens)) for at in plain],
             )
-            drawn = dict(
-                zip(plain, tokens.tolist(), strict=True)
-            )  # The step's wait for the device.
+            # The step's wait for the device.
+            drawn = dict(zip(plain, tokens.tolist(), strict=True))
         return [
             [drawn[at]] if at in drawn else self._verify(request, logits[at])
             for at, request in enumerate(requests)

@@ -105,7 +105,7 @@ def _start_draft(arguments: argparse.Namespace, target: Options, vocabulary: Voc
 
 
 def _serve(service: Service, listener: socket.socket) -> int:
-    """The engine stays on this thread, whose current device it has set; HTTP gets another."""
+    """The engine stays on the thread that loaded it; HTTP gets another."""
     config = uvicorn.Config(build_app(service), log_config=None, timeout_graceful_shutdown=_DRAIN_S)
     server = uvicorn.Server(config)
 

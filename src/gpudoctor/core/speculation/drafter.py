@@ -73,7 +73,8 @@ def main() -> None:
         from ..engine import Engine
 
         engine = Engine.load(Path(setup["folder"]), Options(**setup["options"]))
-        engine.generate([[0]], Sampling(max_tokens=2))  # compiles its kernels before they are timed
+        # Compiles the kernels of a prompt and of a decode before they are timed.
+        engine.generate([[0, 0]], Sampling(max_tokens=2))
     except (CoreError, ImportError) as error:
         print(json.dumps({"error": str(error)}), file=replies)
         return
