@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from gpudoctor.base.units import counted
 from gpudoctor.check.report import Report
 from gpudoctor.diagnosis.findings import Finding, Location
+from gpudoctor.report.grid import cause, grid
 
 # Our own `code`, and words that a forge would turn into a link, a mention or a reference.
 _VERBATIM = re.compile(r"`([^`]+)`|(?<!\S)(?=\S*(?:@|://|www\.|#\d))(\S+)")
@@ -22,16 +23,16 @@ def render(report: Report) -> str:
 
 
 def _table(launches: Sequence[Report]) -> Iterator[str]:
-    machines = list(dict.fromkeys(launch.machine for launch in launches))
-    rows: dict[str, dict[str | None, str]] = {}
-    for launch in launches:
-        cause = next((f.cause for f in launch.findings if f.severity == "error"), None)
-        cell = f"**{launch.verdict}**: {cause}" if cause else launch.verdict
-        rows.setdefault(_label(launch), {})[launch.machine] = cell
+    machines, rows = grid(launches)
     yield _row(["Launch", *(_code(name) if name else "Verdict" for name in machines)])
     yield _row(["---"] * (len(machines) + 1))
-    for label, cells in rows.items():
-        yield _row([label, *(cells.get(name, "") for name in machines)])
+    for row in rows:
+        cells = (_cell(row[name]) if name in row else "" for name in machines)
+        yield _row([_label(next(iter(row.values()))), *cells])
+
+
+def _cell(report: Report) -> str:
+    return f"**{report.verdict}**: {why}" if (why := cause(report)) else report.verdict
 
 
 def _row(cells: Sequence[str]) -> str:

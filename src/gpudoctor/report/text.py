@@ -11,6 +11,7 @@ from gpudoctor.base.units import counted
 from gpudoctor.check.report import Card, Memory, Report, Resolved
 from gpudoctor.diagnosis.findings import Finding
 from gpudoctor.proof.types import Proof
+from gpudoctor.report.grid import cause, grid
 from gpudoctor.resolve.repair import MEMORY_CAUSES
 
 _SEVERITY = {"error": "bold red", "warning": "bold yellow", "note": "bold cyan"}
@@ -42,7 +43,7 @@ class Page:
             if report.launches:
                 yield Text()
         if report.launches:
-            yield from self._table(report.launches)
+            yield from _table(report.launches)
 
     def diagnosis(self, report: Report) -> Iterator[Text]:
         """What is known before any proof runs."""
@@ -154,24 +155,6 @@ class Page:
         mark, style = _STATUS[status]
         return self._wrapped(f"  {mark} {name:8}", text, style)
 
-    def _table(self, reports: tuple[Report, ...]) -> Iterator[Text]:
-        """Launch by machine."""
-        machines = list(dict.fromkeys(report.machine for report in reports))
-        rows: dict[str, list[Text]] = {"": [Text(name or "verdict", "bold") for name in machines]}
-        for report in reports:
-            error = next((f.cause for f in report.findings if f.severity == "error"), None)
-            mark, style = _STATUS[_VERDICT[report.verdict]]
-            cell = Text(f"{mark} {error or report.verdict}", style)
-            rows.setdefault(_label(report) or "launch", []).append(cell)
-        first = max(map(len, rows))
-        widths = [
-            max(len(row[i]) for row in rows.values() if i < len(row)) for i in range(len(machines))
-        ]
-        for label, cells in rows.items():
-            for cell, width in zip(cells[:-1], widths, strict=False):
-                cell.pad_right(width - len(cell))
-            yield Text("  ").join([Text(label.ljust(first)), *cells])
-
     def _wrapped(
         self, head: str, text: str, style: str = "", rest: str = "", hang: int | None = None
     ) -> Iterator[Text]:
@@ -191,6 +174,24 @@ class Page:
         yield Text.assemble((head, style), (lines[0][len(head) :], rest))
         for line in [*lines[1:], *(indent + other for other in others)]:
             yield Text(line, rest)
+
+
+def _table(reports: tuple[Report, ...]) -> Iterator[Text]:
+    machines, rows = grid(reports)
+    lines = [[Text(), *(Text(name or "verdict", "bold") for name in machines)]]
+    for row in rows:
+        label = Text(_label(next(iter(row.values()))) or "launch")
+        lines.append([label, *(_cell(row[name]) if name in row else Text() for name in machines)])
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for cells in lines:
+        for cell, width in zip(cells[:-1], widths, strict=False):
+            cell.pad_right(width - len(cell))
+        yield Text("  ").join(cells)
+
+
+def _cell(report: Report) -> Text:
+    mark, style = _STATUS[_VERDICT[report.verdict]]
+    return Text(f"{mark} {cause(report) or report.verdict}", style)
 
 
 def _label(report: Report) -> str:

@@ -1,0 +1,24 @@
+"""Several reports as a table: a row for each launch, and a column for each machine."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from gpudoctor.check.report import Report
+
+Row = dict[str | None, Report]
+"""By machine. A file's variables may leave a launch out on some."""
+
+
+def grid(launches: Sequence[Report]) -> tuple[list[str | None], list[Row]]:
+    """The machines, and the rows. Launches on one line of a script are told apart by order."""
+    rows: dict[object, Row] = {}
+    seen: Counter[object] = Counter()
+    for launch in launches:
+        place = launch.name, launch.location
+        seen[place, launch.machine] += 1
+        rows.setdefault((place, seen[place, launch.machine]), {})[launch.machine] = launch
+    return list(dict.fromkeys(launch.machine for launch in launches)), list(rows.values())
+
+
+def cause(report: Report) -> str | None:
+    return next((found.cause for found in report.findings if found.severity == "error"), None)
