@@ -103,6 +103,21 @@ def test_several_machines_give_a_table_and_the_worst_verdict(run, bench, model):
     assert [each["verdict"] for each in report["launches"]] == ["fail", "pass"]
 
 
+@pytest.mark.parametrize("format", ["text", "markdown"])
+def test_launches_on_one_line_each_get_a_row(run, on, model, tmp_path, format):
+    script = tmp_path / "serve.sh"
+    script.write_text(f"vllm serve {model} -tp 3 & vllm serve {model} --port 9000")
+    out = run("check", *on, "--format", format, "--file", script)[1]
+    rows = [row for row in out.splitlines() if row.strip("| `").startswith("line 1")][-2:]
+    assert [row.strip("| ").split()[-1] for row in rows] == ["parallel-shape", "pass"]
+
+
+def test_a_report_is_utf_8_in_any_locale(on, model):
+    words = [sys.executable, "-m", "gpudoctor", "check", *on, "--format", "junit", model]
+    out = subprocess.check_output(words, env=os.environ | {"PYTHONIOENCODING": "latin-1"})
+    assert "✓ rules" in out.decode()
+
+
 def test_a_depth_that_was_asked_for_and_cannot_run_is_unknown(run, on, model):
     assert run("check", *on, "--depth", "device", model)[0] == 3
 
@@ -128,6 +143,23 @@ def test_settings_supply_the_machine_and_a_sites_rules(run, on, model, tmp_path,
     assert (status, "warning[no-open-port]" in out) == (1, True)
     assert run("check", "--ignore", "no-open-port", command)[0] == 0
     assert run("check", "--gpu", "T4", "--ignore", "no-open-port", command)[0] == 1
+
+
+def test_a_mapped_folder_counts_from_the_settings_file(run, on, model, tmp_path, monkeypatch):
+    (tmp_path / "chat").symlink_to(model)
+    (tmp_path / "deploy").mkdir()
+    (tmp_path / "pyproject.toml").write_text('[tool.gpudoctor]\nmodel-map = {"/m" = "./chat"}')
+    monkeypatch.chdir(tmp_path / "deploy")
+    assert "error[parallel-heads]" in run("check", *on, "vllm serve /m -tp 3")[1]
+
+
+def test_settings_that_are_not_there_stop_nothing(run, on, tmp_path, monkeypatch):
+    (tmp_path / "pyproject.toml").write_text('tool = "gpudoctor"')
+    (tmp_path / "gone").mkdir()
+    monkeypatch.chdir(tmp_path / "gone")
+    assert run("check", *on)[0] == 0
+    (tmp_path / "gone").rmdir()
+    assert run("check", *on)[0] == 0
 
 
 def test_a_misspelt_setting_gets_the_nearest(run, tmp_path, monkeypatch):
@@ -163,6 +195,7 @@ def test_rules_are_listed_and_each_has_a_page(run):
     listed = json.loads(run("rules", "--format", "json")[1])
     assert "parallel-heads" in [row["rule"] for row in listed]
     assert "Cause: `parallel-shape`" in run("explain", "parallel-heads")[1]
+    assert "# parallel-heads" in run("explain", "log-heads")[1]
 
 
 def test_a_snapshot_reads_back_to_the_same_findings(run, on, model, tmp_path):

@@ -1,6 +1,7 @@
 """The command line."""
 
 import gc
+import io
 import sys
 from itertools import takewhile
 from typing import Annotated
@@ -52,6 +53,8 @@ def _root(
 
 def main() -> None:
     gc.set_threshold(100_000)  # rules and tensor headers are many objects, and none is garbage
+    if isinstance(sys.stdout, io.TextIOWrapper):  # few other encodings have a report's symbols
+        sys.stdout.reconfigure(encoding="utf-8", errors="replace")
     try:
         app()
     except InputError as error:

@@ -28,7 +28,7 @@ def explain(
     if subject != "-" and not os.path.exists(subject):  # noqa: PTH110
         known = load_rules(options.rules)
         named = [rule for rule in known if rule.id == subject]
-        named = named or [rule for rule in known if rule.cause == subject]
+        named = named or [rule for rule in known if rule.cause in _causes(subject)]
         if not named:
             hint = did_you_mean(subject, (rule.id for rule in known))
             raise InputError(f"{subject} is neither a file nor a rule{hint}")
@@ -39,3 +39,10 @@ def explain(
     report = explain_log(subject, options)
     Printer(format).final(report)
     raise typer.Exit(report.exit_status)
+
+
+def _causes(name: str) -> tuple[str, ...]:
+    """`name` is a cause, or the id of a finding in a log."""
+    from gpudoctor.diagnosis.logs.signatures import signatures
+
+    return next((known.causes for known in signatures() if name == f"log-{known.id}"), (name,))

@@ -26,14 +26,13 @@ class Settings(Frozen):
 
 def defaults() -> dict[str, Any]:
     """By parameter name. Paths count from the file's folder."""
-    folders = [Path.cwd(), *Path.cwd().parents]
-    file = next((f / "pyproject.toml" for f in folders if (f / "pyproject.toml").is_file()), None)
+    file = _nearest()
     if file is None or "gpudoctor" not in (text := read_text(file)):
         return {}
-    table = _toml(text, file).get("tool", {}).get("gpudoctor")
-    if table is None:
+    tools = _toml(text, file).get("tool")
+    if not isinstance(tools, dict) or "gpudoctor" not in tools:
         return {}
-    settings = validated(Settings, table, f"{file}, [tool.gpudoctor]")
+    settings = validated(Settings, tools["gpudoctor"], f"{file}, [tool.gpudoctor]")
     values = {
         "machine": [os.path.relpath(file.parent / path) for path in _listed(settings.machine)],
         "rules": [file.parent / path for path in _listed(settings.rules)],
@@ -41,10 +40,24 @@ def defaults() -> dict[str, Any]:
         "strict": settings.strict,
         "depth": settings.depth,
         "timeout": settings.timeout,
-        "model_map": [f"{key}={value}" for key, value in settings.models.items()],
+        "model_map": [f"{key}={_model(value, file)}" for key, value in settings.models.items()],
         "image_map": [f"{key}={value}" for key, value in settings.images.items()],
     }
     return {name: value for name, value in values.items() if value}
+
+
+def _nearest() -> Path | None:
+    try:
+        files = [folder / "pyproject.toml" for folder in (Path.cwd(), *Path.cwd().parents)]
+        return next(filter(Path.is_file, files), None)
+    except OSError:  # the working folder is gone, or closed to this user
+        return None
+
+
+def _model(name: str, file: Path) -> str:
+    """A folder beside the file, or else a Hub id."""
+    folder = file.parent / name
+    return str(folder) if os.path.exists(folder) else name  # noqa: PTH110
 
 
 def _toml(text: str, file: Path) -> dict[str, Any]:
