@@ -15,7 +15,7 @@ PYTHON = f"""case $* in
     "-m pip install"*) echo "$*" >>"$LOG"; case $* in $REFUSED) exit 1 ;; esac ;;
     "-m pip"*) ;;
     "-m gpudoctor snapshot"*) echo "$SNAPSHOT" ;;
-    -) echo "$ENGINE" ;;
+    -) [ -n "$HAS_ENGINE" ] ;;
     "-c import triton") [ -n "$HAS_TRITON" ] ;;
     -c*) exit 1 ;;
     *) exec {sys.executable} "$@" ;;
@@ -58,12 +58,20 @@ def test_triton_is_added_only_if_it_does_not_import(run):
     ]
 
 
-def test_an_installed_engines_torch_is_used(run):
-    given, installed, _ = run("check", "m", ENGINE="/srv/env/bin/python")
-    assert (given, installed) == ("[check][--python][/srv/env/bin/python][m]", ["."])
+def test_an_installed_engine_needs_no_torch_and_is_not_forced_on_a_command(run):
+    given, installed, _ = run("check", "/other/bin/vllm serve m", HAS_ENGINE="1")
+    assert (given, installed) == ("[check][/other/bin/vllm serve m]", ["."])
 
 
-@pytest.mark.parametrize("line", ["snapshot", "check -- vllm serve m", "check m --depth rules"])
+def test_an_sglang_without_a_program_is_named(run, tmp_path):
+    program(tmp_path / "bin", "python3", "exit 0")
+    given, installed, _ = run("check", "m")
+    assert (given, installed) == (f"[check][--python][{tmp_path}/bin/python3][m]", ["."])
+
+
+@pytest.mark.parametrize(
+    "line", ["snapshot", "check -h", "check -- vllm serve m", "check m --depth rules"]
+)
 def test_no_torch_where_nothing_is_proved(run, line):
     assert run(*line.split())[1] == ["."]
 
