@@ -1,7 +1,7 @@
 """Time the core beside transformers, llama.cpp and vLLM, on the same work in the same run.
 
-On the CPU it runs SmolLM2-135M. On a GPU it runs an 8B shape with generated weights, which needs
-no network, and also --model if one is given.
+On a GPU with 20 GiB free it runs an 8B shape with generated weights, which needs no network, and
+also --model if one is given. Elsewhere it runs --model, or SmolLM2-135M.
 """
 
 import argparse
@@ -31,6 +31,7 @@ from gpudoctor.core.engine import Engine
 from gpudoctor.core.kernels.twins import Kernels
 from gpudoctor.core.options import DTYPES, Options
 from gpudoctor.core.request import Sampling
+from gpudoctor.core.server.files import model_folder
 
 SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 EIGHT_B = {
@@ -189,22 +190,14 @@ def report(setting: Setting, results: Mapping[str, Figures], read_rate: float) -
         print(f"| {size} | {step * 1e3:.1f} | {floor * 1e3:.1f} | {step / floor - 1:.0%} |")
 
 
-def find(model: str) -> Path:
-    if Path(model).is_dir():
-        return Path(model)
-    from huggingface_hub import snapshot_download
-
-    return Path(snapshot_download(model, allow_patterns=["*.json", "*.safetensors"]))
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", help="a dense model's folder or Hub id")
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
-    parser.add_argument("--dtype", default="auto", choices=DTYPES)
+    parser.add_argument("--dtype", default="auto", choices=("auto", *DTYPES))
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--llama-server", type=Path, help="llama.cpp's program; needs `gguf`")
+    parser.add_argument("--llama-server", type=Path, help="llama.cpp's program")
     parser.add_argument("--vllm", type=Path, help="vLLM's program")
     arguments = parser.parse_args()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the servers are stopped.
@@ -213,13 +206,14 @@ def main() -> None:
     dtype = devices.choose_dtype(arguments.dtype, None, device)
     on_gpu = device.type == "cuda"
     where = torch.cuda.get_device_name(device) if on_gpu else f"{arguments.threads} CPU threads"
+    roomy = on_gpu and torch.cuda.mem_get_info(device)[0] >= 10 * dtype.itemsize * 2**30
     read_rate = bandwidth(device)
 
     with tempfile.TemporaryDirectory() as shape:
         Path(shape, "config.json").write_text(json.dumps(EIGHT_B))
-        folders = {"An 8B shape with generated weights": Path(shape)} if on_gpu else {}
-        if model := arguments.model or (None if on_gpu else SMALL):
-            folders[model] = find(model)
+        folders = {"An 8B shape with generated weights": Path(shape)} if roomy else {}
+        if model := arguments.model or (None if roomy else SMALL):
+            folders[model] = model_folder(model)
         for name, folder in folders.items():
             generated = not any(folder.glob("*.safetensors"))
             setting = Setting(folder, generated, device, dtype, arguments.threads)
