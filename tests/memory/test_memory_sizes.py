@@ -58,6 +58,20 @@ def test_prediction_layers_and_encoders_count_only_when_used(launched):
     assert plain.unmodelled and not text.unmodelled
 
 
+@pytest.mark.parametrize(
+    ("model", "limits", "left_out"),
+    [
+        ("Qwen3.5-9B", '{"image": 0, "video": 0}', True),
+        ("Qwen3.5-9B", '{"image": {"count": 0}, "video": 0, "audio": 1}', True),
+        ("Qwen3.5-9B", '{"image": 0}', False),  # the encoder is still built for videos
+        ("granite-vision-3.1-2b-preview", '{"image": 0}', True),
+    ],
+)
+def test_an_encoder_is_left_out_if_no_input_may_use_it(launched, model, limits, left_out):
+    limited = launched(model, f"--limit-mm-per-prompt '{limits}'").budget
+    assert (limited.weights < launched(model).budget.weights) == left_out
+
+
 def test_a_draft_model_adds_its_weights_and_its_cache(launched):
     small, context = "Qwen2.5-0.5B-Instruct", "--max-model-len 4096"
     config = """--speculative-config '{"model": "D", "num_speculative_tokens": 3}'"""

@@ -5,8 +5,8 @@ from collections import Counter
 from dataclasses import dataclass
 from math import prod
 from typing import Literal, NamedTuple
-from weakref import WeakKeyDictionary
 
+from gpudoctor.model.storage import FLOATS
 from gpudoctor.model.types import Model, Tensor
 
 Role = Literal[
@@ -16,7 +16,6 @@ Role = Literal[
 
 OUTSIDE = -1  # the layer of what belongs to none
 DRAFT = -2  # and of the `mtp.*` tensors
-_FLOATS = ("F16", "BF16", "F32", "F64")
 _LINEAR: tuple[Role, ...] = ("attention", "kv", "qkv", "mlp", "shared", "expert")
 
 _LAYER = r"((?:^|.*?\.)(?:layers?|h|blocks?)\.)(\d+)\.(.*)"
@@ -39,9 +38,8 @@ _KEYS = r"(?i)k_proj|\.wk\.|wkv|qkv|kv_a|key|c_attn|W_pack|kv_proj"
 class Group(NamedTuple):
     layer: int
     role: Role
-    form: Literal[
-        "matrix", "float", "stored"
-    ]  # an unquantised linear layer; other floats; the rest
+    # An unquantised linear layer; other floats; the rest.
+    form: Literal["matrix", "float", "stored"]
 
 
 @dataclass(frozen=True)
@@ -53,20 +51,13 @@ class Inventory:
     recurrent_layers: frozenset[int]
 
 
-_inventories: "WeakKeyDictionary[Model, Inventory]" = WeakKeyDictionary()
-
-
 def inventory(model: Model) -> Inventory | None:
     """None if the tensor headers could not be read."""
-    if not model.tensors:
-        return None
-    if model not in _inventories:
-        _inventories[model] = _take(model.tensors)
-    return _inventories[model]
+    return model.derive(_take) if model.tensors else None
 
 
-def _take(tensors: tuple[Tensor, ...]) -> Inventory:
-    alike = _merge_experts(tensors)
+def _take(model: Model) -> Inventory:
+    alike = _merge_experts(model.tensors or ())
     decoder = _decoder_prefix(alike)
     sizes: Counter[Group] = Counter()
     quantised, keyed, recurrent = set(), set(), set()
@@ -74,9 +65,9 @@ def _take(tensors: tuple[Tensor, ...]) -> Inventory:
         if tensor.name.endswith("inv_freq"):
             continue
         layer, role = _place(tensor.name, decoder)
-        if tensor.dtype not in _FLOATS or "scale" in tensor.name.rpartition(".")[2]:
+        if tensor.dtype not in FLOATS or "scale" in tensor.name.rpartition(".")[2]:
             sizes[Group(layer, role, "stored")] += tensor.nbytes * copies
-            if tensor.dtype not in _FLOATS and len(tensor.shape) > 1:
+            if tensor.dtype not in FLOATS and len(tensor.shape) > 1:
                 quantised.add(role)
         else:
             matrix = role in _LINEAR and len(tensor.shape) > 1

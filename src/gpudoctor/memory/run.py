@@ -97,8 +97,5 @@ class Run:
 
     @cached_property
     def text_only(self) -> bool:
-        """Whether the engine leaves a multimodal model's encoders out."""
-        limits = settings.typed(self.launch, "--limit-mm-per-prompt")
-        zeroed = isinstance(limits, dict) and limits.get("image") == 0 and not any(limits.values())
-        flagged = settings.typed(self.launch, "--language-model-only", "--language-only")
-        return bool(flagged) or (zeroed and self.vllm(">=0.10.1"))
+        """Whether the engine leaves the vision encoder out. Early vLLM builds it even if unused."""
+        return settings.text_only(self.launch, self.spec.config) and not self.vllm("<0.10.1")

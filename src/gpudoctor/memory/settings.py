@@ -12,6 +12,7 @@ _UNNUMBERED = release("unknown")
 # Published images with these counts of commits were built between these releases.
 _MODEL_IMAGES = range(19_000, 21_000)
 _MODEL_IMAGE_RELEASES = ("0.25", "0.31")
+_VIDEO_TOKEN_KEYS = ("video_token_id", "video_token_index")
 
 
 def within(launch: Launch, specifier: str) -> bool | None:
@@ -62,3 +63,15 @@ def section(config: Mapping[str, Any], key: str) -> Mapping[str, Any]:
 def switch(env: Mapping[str, str], name: str) -> bool | None:
     """A variable that turns something on or off; None if it is not set."""
     return env[name].strip().lower() in ("1", "true") if name in env else None
+
+
+def text_only(launch: Launch, config: Mapping[str, Any]) -> bool:
+    """Whether the command turns the model's vision encoder off.
+
+    One encoder serves images and videos, so a model that takes both needs both limits at 0.
+    """
+    limits = launch.mapping("--limit-mm-per-prompt")
+    videos = config.get("model_type") == "gemma4" or dimension(config, *_VIDEO_TOKEN_KEYS)
+    kinds = ("image", "video") if videos else ("image",)
+    zeroed = all(section(limits, kind).get("count", limits.get(kind)) == 0 for kind in kinds)
+    return zeroed or any(map(launch.given.get, ("--language-model-only", "--language-only")))

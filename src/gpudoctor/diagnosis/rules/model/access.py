@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 from gpudoctor.command.images import parse_image
 from gpudoctor.diagnosis.findings import Cause, Finding, Fix, finding, manual, undecided
 from gpudoctor.diagnosis.rule import Example, rule
-from gpudoctor.diagnosis.rules.model.subjects import error_if, may_be
+from gpudoctor.diagnosis.rules.model.subjects import error_if, may_be, near_names
 from gpudoctor.diagnosis.scene import Scene
 from gpudoctor.model.hub_cache import TOKEN_VARIABLES, offline, switched_on
 from gpudoctor.model.types import Model
@@ -66,8 +66,7 @@ def _asked_as_the_engine(scene: Scene) -> bool:
 
 
 def _ways_to_find(scene: Scene, model: Model) -> Iterator[Fix]:
-    for other in model.nearby[:3]:
-        yield manual(f"did you mean {shlex.quote(other)}?")
+    yield from near_names(model)
     if model.reason == "offline":
         yield manual(f"download it first: hf download {model.hub_id}, or unset HF_HUB_OFFLINE")
     elif model.reason == "revision":

@@ -8,7 +8,7 @@ from gpudoctor.command.edits import set_flag
 from gpudoctor.diagnosis.findings import Finding, Severity, finding, manual, safe
 from gpudoctor.diagnosis.rule import Example, rule
 from gpudoctor.diagnosis.rules.model.files import fetch_again
-from gpudoctor.diagnosis.rules.model.subjects import error_if, in_range, may_be, sample
+from gpudoctor.diagnosis.rules.model.subjects import error_if, in_range, may_be, near_names, sample
 from gpudoctor.diagnosis.scene import Needs, Scene
 from gpudoctor.engines.launch import Launch
 from gpudoctor.model.layouts import compare
@@ -64,7 +64,7 @@ def lora_files(scene: Scene) -> Iterator[Finding]:
             message = f"{broken[0].file} of the adapter {name} {broken[0].detail}"
             yield finding(_severity(launch), message, fetch_again(adapter, broken))
         elif not settings or not (weights or (launch.engine == "sglang" and adapter.weight_files)):
-            fixes = [manual(f"did you mean {other}?") for other in adapter.nearby[:3]]
+            fixes = near_names(adapter)
             yield finding(
                 _severity(launch),
                 f"the adapter {name} has no {WEIGHTS[0] if settings else 'adapter_config.json'}",

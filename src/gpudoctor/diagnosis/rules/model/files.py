@@ -13,6 +13,7 @@ from gpudoctor.diagnosis.rules.model.subjects import (
     has_mistral_weights,
     in_range,
     may_be,
+    near_names,
     reads_params,
     reads_shards,
     subjects,
@@ -83,7 +84,7 @@ def _no_config(name: str, model: Model) -> Finding:
             f"{model.reference} is a LoRA adapter, not a whole model",
             manual(f"serve {base} with this folder as an adapter, or merge the two with PEFT"),
         )
-    fixes = [manual(f"did you mean {shlex.quote(other)}?") for other in model.nearby[:3]]
+    fixes = near_names(model)
     return finding(
         "error",
         f"{name} has no config.json in {model.reference}",

@@ -1,13 +1,16 @@
 """Which checkpoints a launch reads, and which of their files."""
 
 import re
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from gpudoctor.base.units import counted
-from gpudoctor.diagnosis.findings import Severity
+from gpudoctor.command.edits import set_flag
+from gpudoctor.diagnosis.findings import Fix, Severity, manual, tradeoff
 from gpudoctor.diagnosis.scene import Needs, Scene
 from gpudoctor.engines.launch import Launch
+from gpudoctor.memory.settings import within
 from gpudoctor.model.types import Model
 from gpudoctor.model.weights import matching
 
@@ -53,9 +56,7 @@ def may_be(launch: Launch, **ranges: str) -> bool:
 
 
 def in_range(launch: Launch, **ranges: str) -> bool | None:
-    if launch.engine not in ranges:
-        return False
-    return launch.release.within(ranges[launch.engine]) if launch.release else None
+    return launch.engine in ranges and within(launch, ranges[launch.engine])
 
 
 def error_if(certain: object) -> Severity:
@@ -91,6 +92,15 @@ def reads_shards(launch: Launch, model: Model) -> bool:
 
 def generates(launch: Launch, model: Model) -> bool:
     return (launch.task or model.task) == "generate"
+
+
+def near_names(model: Model) -> list[Fix]:
+    return [manual(f"did you mean {shlex.quote(other)}?") for other in model.nearby[:3]]
+
+
+def without_images(launch: Launch) -> list[Fix]:
+    flag = "--language-model-only"
+    return [tradeoff(f"{flag} (no image input)", set_flag(flag))] if launch.has(flag) else []
 
 
 def sample(names: Sequence[str], lead: str = "", most: int = 3) -> list[str]:

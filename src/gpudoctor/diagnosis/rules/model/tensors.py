@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterator
 
 from gpudoctor.base.units import counted
-from gpudoctor.command.edits import set_flag
-from gpudoctor.diagnosis.findings import Finding, Fix, finding, manual, tradeoff
+from gpudoctor.diagnosis.findings import Finding, Fix, finding, manual
 from gpudoctor.diagnosis.rule import Example, rule
 from gpudoctor.diagnosis.rules.model.any_family import layer_numbers
 from gpudoctor.diagnosis.rules.model.config import override
@@ -17,9 +16,11 @@ from gpudoctor.diagnosis.rules.model.subjects import (
     reads_shards,
     sample,
     subjects,
+    without_images,
 )
 from gpudoctor.diagnosis.scene import Needs, Scene
 from gpudoctor.engines.launch import Launch
+from gpudoctor.memory.settings import text_only
 from gpudoctor.model.layouts import Comparison, compare
 from gpudoctor.model.types import Model
 
@@ -50,15 +51,6 @@ def compared(scene: Scene) -> Iterator[tuple[str, Model, Comparison]]:
 
 def _unread(model: Model) -> bool:
     return model.tensors is None and bool(model.damage or not model.weight_files)
-
-
-def text_only(launch: Launch) -> bool:
-    limits = launch.mapping("--limit-mm-per-prompt")
-    return bool(
-        launch.value("--language-model-only")
-        or launch.value("--language-only")
-        or limits.get("image") == 0
-    )
 
 
 @rule(
@@ -120,7 +112,7 @@ def tensors_missing(scene: Scene) -> Iterator[Finding]:
     """
     launch = scene.need_launch()
     for name, model, found in compared(scene):
-        missing = _loaded(launch, found, found.missing)
+        missing = _loaded(launch, model, found, found.missing)
         if missing:
             renamed = sample(found.extra[:1], "it has ")
             yield finding(
@@ -147,10 +139,9 @@ def _layer_count(model: Model, found: Comparison) -> list[str]:
     return [] if agree else [f"config.json gives {said} layers, and the tensors go up to {held}"]
 
 
-def _loaded(launch: Launch, found: Comparison, names: list[str]) -> list[str]:
-    return (
-        [n for n in names if not n.startswith(found.naming.towers)] if text_only(launch) else names
-    )
+def _loaded(launch: Launch, model: Model, found: Comparison, names: list[str]) -> list[str]:
+    skipped = found.naming.towers if text_only(launch, model.config or {}) else ()
+    return [name for name in names if not name.startswith(skipped)]
 
 
 def _needs_head(launch: Launch, model: Model) -> bool:
@@ -197,7 +188,7 @@ def tensors_extra(scene: Scene) -> Iterator[Finding]:
             if generates(launch, model)
             else [n for n in found.extra if n.startswith(inside)]
         )
-        if not extra or _loaded(launch, found, found.missing):
+        if not extra or _loaded(launch, model, found, found.missing):
             continue
         stops = _stops_vllm(launch, model, found, extra) or _stops_sglang(launch, model, extra)
         yield finding(
@@ -249,7 +240,7 @@ def tensor_shapes(scene: Scene) -> Iterator[Finding]:
     """
     launch = scene.need_launch()
     for name, model, found in compared(scene):
-        names = set(_loaded(launch, found, [wrong.name for wrong in found.misshapen]))
+        names = set(_loaded(launch, model, found, [wrong.name for wrong in found.misshapen]))
         wrong = [each for each in found.misshapen if each.name in names]
         if not generates(launch, model):
             wrong = [each for each in wrong if each.name != f"{found.head}.weight"]
@@ -288,15 +279,11 @@ def vision_weights_absent(scene: Scene) -> Iterator[Finding]:
     """
     launch = scene.need_launch("vllm", "sglang")
     for name, model, found in compared(scene):
-        if found.towerless and not found.extra and not text_only(launch):
-            flag = "--language-model-only"
-            fixes = (
-                [tradeoff(f"{flag} (no image input)", set_flag(flag))] if launch.has(flag) else []
-            )
+        if found.towerless and not found.extra and not text_only(launch, model.config or {}):
             quantised = launch.quantization or (model.spec and model.spec.quantization)
             yield finding(
                 error_if(in_range(launch, vllm=">=0.6.5") and not quantised),
                 f"the config of {name} has a vision encoder, and the checkpoint lacks it",
-                *fixes,
+                *without_images(launch),
                 manual("copy the encoder's tensors from the base model"),
             )

@@ -4,14 +4,20 @@ import re
 from collections.abc import Iterator
 
 from gpudoctor.command.edits import DropFlag, set_flag
-from gpudoctor.diagnosis.findings import Finding, finding, manual, safe, tradeoff
+from gpudoctor.diagnosis.findings import Finding, finding, manual, safe
 from gpudoctor.diagnosis.rule import Example, rule
 from gpudoctor.diagnosis.rules.model.code import TRUST, remote_class, transformers_from
 from gpudoctor.diagnosis.rules.model.files import fetch_again
-from gpudoctor.diagnosis.rules.model.subjects import error_if, generates, in_range, may_be
-from gpudoctor.diagnosis.rules.model.tensors import text_only
+from gpudoctor.diagnosis.rules.model.subjects import (
+    error_if,
+    generates,
+    in_range,
+    may_be,
+    without_images,
+)
 from gpudoctor.diagnosis.scene import Needs, NotApplicable, Scene
 from gpudoctor.engines.launch import Launch
+from gpudoctor.memory.settings import text_only
 from gpudoctor.model import transformers_table
 from gpudoctor.model.layouts.families import family_of
 from gpudoctor.model.types import Model
@@ -212,24 +218,17 @@ def processor_files(scene: Scene) -> Iterator[Finding]:
     """
     launch, model = scene.need_launch("vllm", "sglang"), scene.need_model()
     spec = model.spec
-    if not spec or not spec.config.get("vision_config") or not family_of(spec) or text_only(launch):
+    if not spec or not spec.config.get("vision_config") or not family_of(spec):
         return
-    if (
-        model.format != "safetensors"
-        or _uses_mistral(launch, model)
-        or launch.value("--skip-tokenizer-init")
-    ):
+    unread = text_only(launch, spec.config) or launch.value("--skip-tokenizer-init")
+    if unread or model.format != "safetensors" or _uses_mistral(launch, model):
         return
-    joint = "processor_config.json" in model.files
-    if "preprocessor_config.json" in model.files or not spec.architectures[0].endswith(
-        "Generation"
-    ):
-        return
-    if not joint or "image_processor" not in model.settings.get("processor_config.json", {}):
-        flag = "--language-model-only"
+    joint = "image_processor" in model.settings.get("processor_config.json", {})
+    present = joint or "preprocessor_config.json" in model.files
+    if not present and spec.architectures[0].endswith("Generation"):
         yield finding(
             error_if(not launch.tokenizer and in_range(launch, vllm=">=0.6", sglang=">=0")),
             "the model is multimodal, and its folder has no preprocessor_config.json",
             manual("copy preprocessor_config.json from the base model"),
-            *([tradeoff(f"{flag} (no image input)", set_flag(flag))] if launch.has(flag) else ()),
+            *without_images(launch),
         )
