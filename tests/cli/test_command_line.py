@@ -68,6 +68,7 @@ def test_the_command_format_prints_only_the_command(run, on, model):
         (["check", "m", "--gpu", "T4", "--engine", "vlm"], "did you mean vllm?"),
         (["check", "m", "--gpu", "T4", "--engine", "vllm==new"], "not a release number"),
         (["check", "m", "--gpu", "T4", "--dtype", "int8"], "not a type"),
+        (["check", "m", "--gpu", "T4", "--draft", "--strict"], "'--strict' is not a model's"),
         (["check", "--gpu", "T4", "--port", "80", "vllm", "serve", "m"], "after `--`"),
         (["check", "--gpu", "T4", "--rules", "absent"], "not a folder"),
         (["check", "--gpu", "T4", "--model-map", "/m"], "FROM=TO"),

@@ -39,8 +39,9 @@ def configure(
     model: str, gatherer: Gatherer, rules: Sequence[Rule], options: Options
 ) -> tuple[Scene, str | None, Diagnosis, Repair | None]:
     """The resolved scene, or the nearest miss; its interpreter; its diagnosis; and the plan."""
-    if not model.strip() or model.startswith("-"):
-        raise InputError(f"{model!r} is not a model's folder or Hub id")
+    for name in (model, options.draft or model):
+        if not name.strip() or name.startswith("-"):
+            raise InputError(f"{name!r} is not a model's folder or Hub id")
     python = gatherer.python(None)
     machine = gatherer.machine(None, python)
     engine = _engine(machine, options)
