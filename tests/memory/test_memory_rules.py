@@ -82,8 +82,43 @@ def test_a_state_cache_limits_only_whole_step_graphs(said):
     assert said("Qwen3.5-27B", flags, engine="vllm 0.19.1") == []
 
 
-def test_a_value_that_is_hidden_gives_no_error(said):
-    assert said(LLAMA, "--max-model-len $LENGTH", gpus="RTX 4090") == []
+@pytest.mark.parametrize(
+    ("model", "flags", "gpus", "expected"),
+    [
+        (LLAMA, "--max-model-len $N", "RTX 4090", []),
+        (LLAMA, f"{SHORT} --cpu-offload-gb $N", "RTX 3060", []),
+        (LLAMA, f"{SHORT} {fraction(0.5)} --kv-cache-memory-bytes $N", "RTX 4090", []),
+        (LLAMA, "--hf-config-path other", "RTX 4090", []),
+        ("Qwen3.5-27B", "--max-model-len 32768 --max-num-seqs $N", "H100 80GB HBM3", []),
+        # No value of these could cure it.
+        (LLAMA, "--max-model-len $N", "RTX 3060", ["error weights-fit"]),
+        (LLAMA, "--max-num-seqs $N --max-num-batched-tokens $M", "RTX 4090", ["error cache-fit"]),
+    ],
+)
+def test_a_hidden_value_gives_no_error_that_it_may_cure(said, model, flags, gpus, expected):
+    assert said(model, flags, gpus=gpus, engine="vllm 0.21.0") == expected
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        ("--device-ids 1", []),
+        ("--device-ids 0", ["error gpu-crowded"]),
+        ("--device-ids 2", ["error gpu-count"]),
+        ("--device-ids 2,1 -tp 2", ["error gpu-count"]),
+        ("--device-ids GPU-5ebe9f43-ac33-420d-4628-d2a616250a0e", []),
+        ("--device-ids $IDS", []),
+    ],
+)
+def test_the_gpus_that_vllm_is_told_to_take_are_judged(said, flags, expected):
+    options = {"gpus": "RTX 4090:2", "used": [20, 0], "engine": "vllm 0.35.0"}
+    assert said(LLAMA, f"{SHORT} {flags}", **options) == expected
+
+
+def test_experts_that_are_paged_in_leave_the_memory_unchecked(said):
+    options = {"gpus": "RTX 4090", "engine": "sglang 1.0.1"}
+    assert said("Qwen3-30B-A3B", **options) == ["error weights-fit"]
+    assert said("Qwen3-30B-A3B", "--enable-paged-experts", **options) == []
 
 
 def test_host_memory(said):

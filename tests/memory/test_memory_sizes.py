@@ -1,5 +1,7 @@
 """Weights and caches, against figures worked out from the configs or logged by vLLM."""
 
+from dataclasses import replace
+
 import pytest
 from pytest import approx
 
@@ -89,6 +91,15 @@ def test_tables_kept_in_host_memory_leave_it_unchecked(launched, judged):
     assert any("placement" in each.needs for each in diagnosis.unchecked)
 
 
+def test_of_bin_files_only_those_that_are_loaded_count(launched):
+    files = {"pytorch_model.bin": 15 * GIB, "checkpoint-500/pytorch_model.bin": 15 * GIB}
+    scene = launched(LLAMA)
+    model = replace(
+        scene.model, format="bin", tensors=None, files=files, weight_files=("pytorch_model.bin",)
+    )
+    assert replace(scene, checkpoints={"M": model}).budget.weights / GIB == approx(15, rel=0.01)
+
+
 def test_tensors_are_grouped_once(checkpoint):
     model = checkpoint(MOE)
     assert inventory(model) is inventory(model)
@@ -100,6 +111,9 @@ def test_tensors_are_grouped_once(checkpoint):
     [
         (LLAMA, "", "vllm 0.19.1", 128 * KIB),
         (LLAMA, "--kv-cache-dtype fp8", "vllm 0.19.1", 64 * KIB),
+        (LLAMA, "--kv-cache-dtype mxfp8", "sglang 1.0.1", 64 * KIB),
+        (LLAMA, "--kv-cache-dtype fp4_mx_block16", "sglang 1.0.1", 36 * KIB),
+        (LLAMA, "--kv-cache-dtype bf16", "sglang 1.0.1", 128 * KIB),
         (LLAMA, "-tp 2", "vllm 0.19.1", 64 * KIB),
         ("DeepSeek-V2-Lite-Chat", "-tp 2", "vllm 0.19.1", 27 * 576 * 2),
         ("DeepSeek-V2-Lite-Chat", "-tp 2 -dcp 2", "vllm 0.19.1", 27 * 576),
@@ -115,8 +129,9 @@ def test_tensors_are_grouped_once(checkpoint):
     ],
 )
 def test_each_further_token_of_a_long_request(launched, model, flags, engine, per_token):
+    length = "--context-length" if engine.startswith("sglang") else "--max-model-len"
     short, long = (
-        launched(model, f"{flags} --max-model-len {n}", gpus=EIGHT, engine=engine).budget.kv_needed
+        launched(model, f"{flags} {length} {n}", gpus=EIGHT, engine=engine).budget.kv_needed
         for n in (16384, 32768)
     )
     assert (long - short) / 16384 == per_token

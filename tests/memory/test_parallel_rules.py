@@ -24,6 +24,8 @@ def awq(width, group=128):
         ("-tp 2 -dp 4", "vllm 0.19.1", 4, ["error gpu-count"]),
         ("-tp 2 -dp 4 --data-parallel-size-local 2", "vllm 0.19.1", 4, []),
         ("-tp 2 -dp 4 --data-parallel-rank 3", "vllm 0.19.1", 2, []),
+        ("-tp 2 -dp 4 --data-parallel-rank $RANK", "vllm 0.19.1", 2, []),
+        ("-tp 8 --distributed-executor-backend $EXECUTOR", "vllm 0.19.1", 4, []),
         ("-dp 2 --data-parallel-size-local 4", "vllm 0.19.1", 4, ["error node-count"]),
         ("-tp 4 -pp 2 --nnodes 2 --node-rank 1 --headless", "vllm 0.19.1", 4, []),
         ("-tp 4 -pp 2 --nnodes 2 --node-rank 2", "vllm 0.19.1", 4, ["error node-count"]),
@@ -58,6 +60,8 @@ def test_ray_without_a_known_cluster_is_unchecked(launched, judged):
         (MOE, "-tp 8", "vllm 0.19.1", []),  # 4 KV heads, each on two ranks
         ("SmolLM2-135M-Instruct", "-tp 3", "vllm 0.19.1", []),
         (QWEN, "--tp 8 --dp 2 --enable-dp-attention", "sglang 0.5.9", []),
+        (QWEN, "--tp 8 --attn-cp-size 2", "sglang 1.0.1", []),
+        (FP8_MOE, "--tp 4 --attn-cp-size 2 --moe-dp-size 2", "sglang 1.0.1", []),
         (MOE, "-dp 5", "vllm 0.19.1", ["error parallel-experts"]),
         (MOE, "-dp 5 --enable-expert-parallel", "vllm 0.19.1", []),
         (
@@ -127,8 +131,29 @@ def test_derived_context(launched, model, flags, engine, limit):
 def test_a_limit_that_is_lifted_or_doubtful_only_warns(said):
     long, warning = "--max-model-len 65536", ["warning context-limit"]
     assert said(QWEN, long, env="VLLM_ALLOW_LONG_MAX_MODEL_LEN=1") == warning
+    assert said(QWEN, long, env="VLLM_ALLOW_LONG_MAX_MODEL_LEN=$LIFT") == warning
+    assert said(QWEN, f"{long} --rope-scaling $JSON", engine="vllm 0.8.5") == warning
     assert said(QWEN, "--context-length 65536", engine="sglang 0.4.6") == warning
     assert said(scaled(YARN), long, engine="vllm 0.30.0.dev5+gabcdef0") == warning
+
+
+@pytest.mark.parametrize(
+    ("model", "flags", "engine"),
+    [
+        (QWEN, "-tp $N -dcp 2", "vllm 0.19.1"),
+        (MOE, "--tp $N --ep-size 4", "sglang 0.5.9"),
+        (FP8_MOE, "--tp 4 --ep-size $N", "sglang 0.5.9"),
+        (QWEN, "--tp 8 --dp $N --enable-dp-attention", "sglang 0.5.9"),
+        (MOE, "-dp 5 --enable-expert-parallel --enable-eplb --eplb-config $JSON", "vllm 0.19.1"),
+        (QWEN, "--max-num-seqs $N --max-num-batched-tokens 512", "vllm 0.9.2"),
+        ("Qwen3.5-9B", "--enable-prefix-caching --max-num-batched-tokens $N", "vllm 0.19.1"),
+        ("gemma-4-26B-A4B-it", "--max-num-batched-tokens $N", "vllm 0.20.1"),
+    ],
+)
+def test_a_hidden_size_is_unchecked(launched, judged, model, flags, engine):
+    diagnosis = judged(launched(model, flags, gpus="H200:8", engine=engine))
+    assert diagnosis.findings == ()
+    assert any("the value of" in each.needs for each in diagnosis.unchecked)
 
 
 def test_turning_chunked_prefill_off_counts_from_0_11_1(said):

@@ -63,6 +63,15 @@ TOLERATED = {
     "override": launch(
         SERVE + """ --hf-overrides '{"vocab_size": 151936}'""", config={"vocab_size": 9}
     ),
+    "hidden override": launch(SERVE + " --hf-overrides $JSON", config={"vocab_size": 9}),
+    "other config": launch(SERVE + " --hf-config-path /config", config={"model_type": "acme"}),
+    "hidden load format": launch(SERVE + " --load-format $FORMAT", drop_files=["*.safetensors"]),
+    "hidden image limit": launch(
+        SERVE + " --limit-mm-per-prompt $JSON", zoo="Qwen/Qwen3.5-4B", drop_keys=["visual"]
+    ),
+    "transformers' class": launch(
+        SERVE + " --model-impl transformers", {"vllm": "0.11.0"}, config={"hidden_act": "gelu"}
+    ),
     "other tokenizer": launch(
         SERVE + " --tokenizer {draft}", draft={}, drop_files=["tok*", "vocab*"]
     ),

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from gpudoctor.base.units import GIB
 from gpudoctor.memory.run import Run
-from gpudoctor.memory.settings import typed
+from gpudoctor.memory.settings import hidden, typed
 
 V0_CHUNKS_ABOVE = 32768  # tokens of context
 
@@ -26,7 +26,9 @@ def batch(run: Run) -> Batch:
     tokens = max(launch.batch_tokens or tokens, 1)
     if run.vllm(">=0.10.1") and not run.v0:
         seqs = min(seqs, tokens)
-    return Batch(tokens, max(launch.max_seqs or seqs, 1), chunked)
+    # A size that cannot be read is taken to be small, so that an error still stands.
+    seqs = 1 if hidden(launch, "max_seqs") else max(launch.max_seqs or seqs, 1)
+    return Batch(seqs if hidden(launch, "batch_tokens") else tokens, seqs, chunked)
 
 
 def _chunked(run: Run) -> bool:

@@ -168,9 +168,9 @@ def _item(run: Run) -> float:
         stated = section(scheme, "quantization").get("kv_cache_quant_algo")
         stated = stated or scheme.get("kv_cache_quant_algo") or scheme.get("kv_cache_scheme")
         return 1 if stated and not run.vllm("<0.14") else run.item
-    if "16" in name:
+    if name.endswith(("float16", "f16", "fp16")):
         return 2
-    if name.startswith(("fp8", "int8")):
+    if "fp8" in name or name.startswith("int8"):
         return 1
     return 0.75 if "k8v4" in name else 0.4 if "3" in name else 0.5625  # with their scales
 

@@ -14,7 +14,7 @@ from gpudoctor.memory.cache import BLOCK, Cache, cache
 from gpudoctor.memory.overhead import FITTED, Constants, graph_mode, overhead
 from gpudoctor.memory.pools import Pool, Room
 from gpudoctor.memory.run import Run, Stage
-from gpudoctor.memory.settings import count, typed
+from gpudoctor.memory.settings import count, hidden, hidden_config, typed
 from gpudoctor.memory.weights import Weights, draft_run, weights
 from gpudoctor.model.types import Model
 
@@ -29,12 +29,14 @@ WEIGHT_ERROR = 0.01
 FILE_SIZE_ERROR = 0.15  # where only the files' size is known
 
 _OFFLOADING_FLAGS = (
-    "--offload-group-size", "--kt-weight-path", "--num-gpu-blocks-override", "--mm-encoder-only",
-    "--encoder-only",
+    "--offload-group-size", "--kt-weight-path", "--enable-paged-experts", "--dwdp-size",
+    "--dense-dwdp-size", "--num-gpu-blocks-override", "--mm-encoder-only", "--encoder-only",
 )  # fmt: skip
-_SIZING_SETTINGS = (
-    "tp", "pp", "dp", "dtype", "kv_dtype", "quantization", "context", "memory_fraction",
-    "overrides",
+# Settings and flags whose value may shrink the weights, and those that may only make the cache fit.
+_SIZING_WEIGHTS = (*ranks.SPLITTING, *_OFFLOADING_FLAGS, "quantization", "--cpu-offload-gb")
+_SIZING_CACHE = (
+    "dtype", "kv_dtype", "context", "memory_fraction", "--kv-cache-memory-bytes",
+    "--kv-cache-tokens", "--decode-context-parallel-size", "--dcp-size", states.SIZE, states.RATIO,
 )  # fmt: skip
 
 
@@ -113,7 +115,10 @@ def _budget(run: Run, stage: Stage, loaded: Weights, index: int, room: Room) -> 
         fit = "no"
     if fit == "yes" and count(run.launch, "--kv-cache-tokens"):  # the core takes no more than that
         pool, longest = replace(pool, kv=kept.needed(wanted)), wanted
+    weights_fit = loaded.peak + pools.CONTEXT + MARGIN + room.overhead.resident < total
     blocking = _blocking(run, loaded)
+    if loads or weights_fit:
+        blocking += [f"the value of {flag}" for flag in hidden(run.launch, *_SIZING_CACHE)]
     limited = _state_limits_seqs(run, kept)
     # Every published count of state blocks lies below the estimate, so half the margin will do.
     for_states = min(most, pool.kv + margin // 2 + room.overhead.doubtful) if measured else most
@@ -132,7 +137,7 @@ def _budget(run: Run, stage: Stage, loaded: Weights, index: int, room: Room) -> 
         fit="tight" if blocking and fit == "no" else fit,
         unmodelled=(*blocking, *_left_out(run, kept)),
         judged=not blocking,
-        weights_fit=loaded.peak + pools.CONTEXT + MARGIN + room.overhead.resident < total,
+        weights_fit=weights_fit,
         weights_peak=loaded.peak,
         offloaded=loaded.offloaded,
         fraction=pool.fraction,
@@ -186,7 +191,8 @@ def _measured(run: Run, kept: Cache) -> bool:
 
 def _state_limits_seqs(run: Run, kept: Cache) -> bool:
     """Capturing a whole decode step needs a state for every request in it."""
-    whole = graph_mode(run) not in ("NONE", "PIECEWISE")
+    unread = hidden(run.launch, "--compilation-config")
+    whole = graph_mode(run) not in ("NONE", "PIECEWISE") and not unread
     regrouped = draft_run(run) is not None  # a draft's layers change what a block spans
     return (
         run.vllm(">=0.20") and whole and not regrouped and kept.state > 0 and kept.state_layers > 0
@@ -198,8 +204,8 @@ def _blocking(run: Run, loaded: Weights) -> list[str]:
     launch = run.launch
     found = [loaded.unplaced] if loaded.unplaced else []
     found += [f"the effect of {flag}" for flag in _OFFLOADING_FLAGS if typed(launch, flag)]
-    sizing = {flag for setting, flag in launch.flags.items() if setting in _SIZING_SETTINGS}
-    return found + [f"the value of {flag}" for flag in sorted(sizing & launch.unknown)]
+    found += [f"the config that {flag} gives" for flag in hidden_config(launch)]
+    return found + [f"the value of {flag}" for flag in hidden(launch, *_SIZING_WEIGHTS)]
 
 
 def _left_out(run: Run, kept: Cache) -> list[str]:
@@ -209,6 +215,7 @@ def _left_out(run: Run, kept: Cache) -> list[str]:
     parts = {
         ENCODER: run.spec.multimodal and not run.text_only,
         "the draft model": unread,
+        "a step whose size is hidden": hidden(run.launch, "max_seqs", "batch_tokens"),
         "the cache of this model's special layers": not kept.known,
         "other nodes": run.split.world > len(ranks.placed(run.launch, run.view)) > 0,
     }

@@ -1,5 +1,6 @@
 """How a launch spreads a model over ranks, and which of them run on this node."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
@@ -7,10 +8,17 @@ from itertools import accumulate, pairwise
 from gpudoctor.engines.launch import Launch
 from gpudoctor.engines.runtime import near
 from gpudoctor.machine.view import Device, View
-from gpudoctor.memory.settings import count, number, typed
+from gpudoctor.memory.settings import count, dimension, number, typed
 
 PARTITION_VARIABLES = {"vllm": "VLLM_PP_LAYER_PARTITION", "sglang": "SGLANG_PP_LAYER_PARTITION"}
 SGLANG_EXPERT_FLAGS = ("--ep-size", "--expert-parallel-size")
+REDUNDANCY = ("--num-redundant-experts", "--ep-num-redundant-experts", "--eplb-config")
+DEVICE_IDS = "--device-ids"
+# All that `split` reads.
+SPLITTING = (
+    "tp", "pp", "dp", "--prefill-context-parallel-size", "--attn-dp-size", "--attn-cp-size",
+    "--moe-a2a-backend", "--moe-dense-tp-size", "--moe-dp-size", *SGLANG_EXPERT_FLAGS,
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -50,7 +58,15 @@ def _sglang_split(launch: Launch, tp: int, pp: int, dp: int) -> Split:
     if all_to_all or typed(launch, "--enable-ep-moe") or typed(launch, "--enable-deepep-moe"):
         groups = tp
     mlp = count(launch, "--moe-dense-tp-size") or tp
-    return Split(max(tp // copies, 1), mlp, groups, max(tp // groups, 1), tp, pp, dp, copies)
+    attention = tp // copies // (count(launch, "--attn-cp-size") or 1)
+    width = tp // groups // (count(launch, "--moe-dp-size") or 1)
+    return Split(max(attention, 1), mlp, groups, max(width, 1), tp, pp, dp, copies)
+
+
+def redundant_experts(launch: Launch) -> int:
+    """The copies of busy experts that a load balancer adds to each layer."""
+    listed = dimension(launch.mapping("--eplb-config"), "num_redundant_experts")
+    return listed or count(launch, *REDUNDANCY) or 0
 
 
 def on_ray(launch: Launch) -> bool:
@@ -72,8 +88,8 @@ def local_ranks(launch: Launch) -> int:
     if launch.nodes > 1:
         return -(-parts.world // launch.nodes)
     replicas: float | None = number(launch, "--data-parallel-size-local")
-    balanced_outside = typed(launch, "--data-parallel-external-lb")
-    if replicas is None and (balanced_outside or "--data-parallel-rank" in launch.given):
+    ranked = "--data-parallel-rank" in {*launch.given, *launch.unknown}
+    if replicas is None and (ranked or typed(launch, "--data-parallel-external-lb")):
         replicas = 1
     return parts.stage * parts.stages * int(parts.replicas if replicas is None else replicas)
 
@@ -88,10 +104,21 @@ def device_indices(launch: Launch) -> range:
     return range(first, first + local_ranks(launch) * step, step)
 
 
+def device_ids(launch: Launch) -> list[str] | None:
+    """The numbers or UUIDs by which vLLM is told its devices; empty if they cannot be read."""
+    if on_ray(launch) or DEVICE_IDS not in {*launch.given, *launch.unknown}:
+        return None
+    return re.findall(r"[\w-]+", str(launch.given.get(DEVICE_IDS, "")))
+
+
 def placed(launch: Launch, view: View) -> list[tuple[int, Device]]:
     """The visible devices that the launch takes, by rank, each with the engine's index for it."""
+    seats = list(enumerate(view.devices or ()))
+    if (ids := device_ids(launch)) is not None:
+        named = [(n, d) for name in ids for n, d in seats if name in (str(n), d.gpu.uuid)]
+        return named[: local_ranks(launch)]
     indices = device_indices(launch)
-    return [(index, device) for index, device in enumerate(view.devices or ()) if index in indices]
+    return [(index, device) for index, device in seats if index in indices]
 
 
 def devices(launch: Launch, view: View) -> tuple[Device, ...]:

@@ -2,16 +2,17 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 from gpudoctor.base.versions import release
-from gpudoctor.engines.launch import Launch
+from gpudoctor.engines.launch import Launch, Setting
 
 _UNNUMBERED = release("unknown")
 
 # Published images with these counts of commits were built between these releases.
 _MODEL_IMAGES = range(19_000, 21_000)
 _MODEL_IMAGE_RELEASES = ("0.25", "0.31")
+_CONFIG_FLAGS = ("--hf-config-path", "--decrypted-config-file")
 _VIDEO_TOKEN_KEYS = ("video_token_id", "video_token_index")
 
 
@@ -36,6 +37,20 @@ def dated(launch: Launch, specifier: str) -> bool | None:
 def typed(launch: Launch, *flags: str) -> Any:
     """The value of the first of these flags that the command gives."""
     return next((launch.given[flag] for flag in flags if flag in launch.given), None)
+
+
+def hidden(launch: Launch, *names: str) -> list[str]:
+    """Those of these flags, or of the flags for these settings, whose value cannot be read."""
+    flags = (launch.flags.get(cast(Setting, name), name) for name in names)
+    return [flag for flag in flags if flag in launch.unknown] if launch.unknown else []
+
+
+def hidden_config(launch: Launch) -> list[str]:
+    """The flags that change the model's config in a way which is not seen here."""
+    elsewhere = [
+        flag for flag in _CONFIG_FLAGS if launch.given.get(flag) not in (None, launch.model)
+    ]
+    return elsewhere + hidden(launch, "overrides", "--rope-scaling", *_CONFIG_FLAGS)
 
 
 def number(launch: Launch, *flags: str) -> float | None:
@@ -66,10 +81,12 @@ def switch(env: Mapping[str, str], name: str) -> bool | None:
 
 
 def text_only(launch: Launch, config: Mapping[str, Any]) -> bool:
-    """Whether the command turns the model's vision encoder off.
+    """Whether the command turns the model's vision encoder off, or may do so with hidden limits.
 
     One encoder serves images and videos, so a model that takes both needs both limits at 0.
     """
+    if hidden(launch, "--limit-mm-per-prompt"):
+        return True
     limits = launch.mapping("--limit-mm-per-prompt")
     videos = config.get("model_type") == "gemma4" or dimension(config, *_VIDEO_TOKEN_KEYS)
     kinds = ("image", "video") if videos else ("image",)

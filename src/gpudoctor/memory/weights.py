@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from gpudoctor.base.units import GIB
 from gpudoctor.core.spec import Experts
 from gpudoctor.memory.inventory import DRAFT, OUTSIDE, Group, Inventory, Role
-from gpudoctor.memory.ranks import on_cpu
+from gpudoctor.memory.ranks import on_cpu, redundant_experts
 from gpudoctor.memory.run import Run, Stage
 from gpudoctor.memory.settings import count, dimension, typed
 
@@ -122,11 +122,11 @@ def _shares(run: Run) -> dict[Role, float]:
     whole_encoder = typed(run.launch, "--mm-encoder-tp-mode") == "data"
     experts = 1 / (split.expert_groups * split.expert_width)
     if spec.experts:
-        redundant = count(run.launch, "--num-redundant-experts", "--ep-num-redundant-experts") or 0
+        redundant = redundant_experts(run.launch)
         experts *= _padding(run, spec.experts) * (1 + redundant / spec.experts.count)
     return {
-        "embedding": 1.0 if split.attention_replicas > 1 else 1 / split.attention,
-        "head": 1 / (split.attention * split.attention_replicas),
+        "embedding": 1.0 if split.attention_replicas > 1 else 1 / run.launch.tp,
+        "head": 1 / run.launch.tp,
         "attention": 1 / split.attention,
         "kv": 1 / kv_parts,
         "qkv": fused / (spec.heads + 2 * spec.kv_heads),
@@ -185,7 +185,9 @@ def _adapter_slots(run: Run, stage: Stage) -> int:
 def _from_files(run: Run, stage: Stage) -> Weights | None:
     """Formats without readable headers: the files' size, spread evenly."""
     mark = _WEIGHT_FILES.get(run.model.format)
-    sizes = [size for name, size in run.model.files.items() if mark and mark in name]
+    sizes = [
+        run.model.files.get(name, 0) for name in run.model.weight_files if mark and mark in name
+    ]
     if not sizes or (run.model.format == "gguf" and len(sizes) > 1):  # several quantisations
         return None
     size = sum(sizes) * len(stage.layers) / len(run.spec.layers) / run.split.mlp

@@ -8,7 +8,14 @@ from gpudoctor.command.edits import set_flag
 from gpudoctor.diagnosis.findings import Finding, Severity, finding, manual, safe
 from gpudoctor.diagnosis.rule import Example, rule
 from gpudoctor.diagnosis.rules.model.files import fetch_again
-from gpudoctor.diagnosis.rules.model.subjects import error_if, in_range, may_be, near_names, sample
+from gpudoctor.diagnosis.rules.model.subjects import (
+    error_if,
+    in_range,
+    may_be,
+    near_names,
+    need_values,
+    sample,
+)
 from gpudoctor.diagnosis.scene import Needs, Scene
 from gpudoctor.engines.launch import Launch
 from gpudoctor.model.layouts import compare
@@ -85,8 +92,7 @@ def lora_rank(scene: Scene) -> Iterator[Finding]:
     max_lora_rank 16". SGLang takes the limit from the adapters unless it is given.
     """
     launch = scene.need_launch("vllm", "sglang")
-    if RANK_FLAG in launch.unknown:
-        raise Needs(f"the value of {RANK_FLAG}")
+    need_values(launch, RANK_FLAG)
     vllm = launch.engine == "vllm"
     limit = launch.value(RANK_FLAG) or (16 if vllm else None)
     if not isinstance(limit, int):

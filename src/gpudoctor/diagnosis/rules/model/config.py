@@ -139,7 +139,7 @@ def _problems(scene: Scene, launch: Launch, text: Mapping[str, Any]) -> Iterator
         yield f"has {heads} attention heads, which {kv_heads} KV heads do not divide"
     activation = text.get("hidden_act", "silu")
     fixed = text.get("model_type") in SILU_ONLY and in_range(launch, vllm="<0.35", sglang=">=0")
-    if fixed and activation != "silu":
+    if fixed and activation != "silu" and launch.value("--model-impl") != "transformers":
         yield f"gives hidden_act as {activation}, and {scene.facts} has only silu for this family"
     types, layers = text.get("layer_types"), text.get("num_hidden_layers")
     strict = text.get("model_type") in ("qwen2", "qwen3", "gemma2", "gemma3_text", "gpt_oss")

@@ -14,6 +14,7 @@ from gpudoctor.diagnosis.rules.model.subjects import (
     in_range,
     may_be,
     near_names,
+    need_values,
     reads_params,
     reads_shards,
     subjects,
@@ -64,6 +65,7 @@ def config_missing(scene: Scene) -> Iterator[Finding]:
     or "does not appear to have a file named config.json".
     """
     launch = scene.need_launch()
+    need_values(launch, "--config-format", "--hf-config-path")
     for name, model in subjects(scene):
         broken = [damage for damage in model.damage if damage.file == "config.json"]
         if launch.value("--hf-config-path") or reads_params(launch, model):
@@ -146,6 +148,7 @@ def weights_absent(scene: Scene) -> Iterator[Finding]:
     the folder or repository that holds it.
     """
     launch = scene.need_launch()
+    need_values(launch, "--load-format")
     for name, model in subjects(scene):
         pattern = PATTERNS.get(launch.load_format)
         gguf = [file for file in model.files if file.endswith(".gguf")]

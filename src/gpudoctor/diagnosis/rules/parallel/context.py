@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from gpudoctor.command.edits import SetEnv, set_flag
 from gpudoctor.diagnosis.findings import Finding, Fix, Severity, finding, manual, safe, tradeoff
 from gpudoctor.diagnosis.rule import Example, rule
+from gpudoctor.diagnosis.rules.model.subjects import need_values
 from gpudoctor.diagnosis.scene import Scene, need
 from gpudoctor.engines.runtime import near
 from gpudoctor.memory.context import LIFTING_VARIABLES, derived_limit, highest_limit, yarn_reach
 from gpudoctor.memory.run import Run
-from gpudoctor.memory.settings import switch, within
+from gpudoctor.memory.settings import hidden_config, switch, within
 
 SGLANG_LIFTS_BY_DEFAULT = ">=0.4.4,<0.5.1"
 
@@ -67,7 +68,8 @@ def _severity(scene: Scene, asked: int) -> Severity:
     # vLLM may take the length from these files instead.
     other_source = {"params.json", "sentence_bert_config.json"} & model.files.keys()
     doubtful = (
-        launch.flags.get("overrides") in launch.unknown
+        hidden_config(launch)
+        or LIFTING_VARIABLES.get(launch.engine) in scene.sandbox.unknown_env
         or asked <= highest_limit(launch, scene.need_spec())
         or (launch.engine == "sglang" and within(launch, SGLANG_LIFTS_BY_DEFAULT) is None)
         or (launch.engine == "vllm" and other_source and near(launch, ">=0.12"))
@@ -119,6 +121,7 @@ def draft_context(scene: Scene) -> Iterator[Finding]:
     launch = scene.need_launch("sglang")
     if not (scene.draft and scene.draft.spec) or near(launch, "<0.5.1") or _lifted(scene):
         return
+    need_values(launch, "context")
     context = Run(launch, scene.need_model(), scene.need_spec(), scene.view).context
     limit = derived_limit(launch, scene.draft.spec)
     if limit and context > limit.tokens:

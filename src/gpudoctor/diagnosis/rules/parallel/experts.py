@@ -6,11 +6,13 @@ from math import gcd
 from gpudoctor.command.edits import DropFlag, set_flag
 from gpudoctor.diagnosis.findings import Finding, Fix, finding, manual, safe
 from gpudoctor.diagnosis.rule import Example, rule
+from gpudoctor.diagnosis.rules.model.subjects import need_values
 from gpudoctor.diagnosis.rules.parallel.shapes import EIGHT, cut, heads_divide, uneven
 from gpudoctor.diagnosis.scene import Scene, need
 from gpudoctor.engines.runtime import near
+from gpudoctor.memory import ranks
 from gpudoctor.memory.inventory import inventory
-from gpudoctor.memory.settings import count, dimension, section, typed
+from gpudoctor.memory.settings import typed
 
 MOE = {"zoo": "Qwen/Qwen3-30B-A3B"}
 SGLANG = {"packages": {"sglang": "0.5.9"}}
@@ -46,11 +48,10 @@ def parallel_experts(scene: Scene) -> Iterator[Finding]:
     if (experts := spec.experts) is None or not heads_divide(parts, spec):
         return
     launch, groups = scene.need_launch(), parts.expert_groups
-    sglang = launch.engine == "sglang"
-    redundant = count(launch, "--num-redundant-experts", "--ep-num-redundant-experts") or 0
-    redundant += dimension(section(launch.given, "--eplb-config"), "num_redundant_experts")
+    need_values(launch, *ranks.REDUNDANCY)
+    redundant = ranks.redundant_experts(launch)
     total = experts.count + redundant
-    if sglang and (parts.stage % groups or total % groups):
+    if launch.engine == "sglang" and (parts.stage % groups or total % groups):
         size = gcd(parts.stage, total)
         yield finding(
             "error",

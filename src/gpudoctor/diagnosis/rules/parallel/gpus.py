@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from gpudoctor.base.units import counted
 from gpudoctor.diagnosis.findings import Cause, Finding, finding, manual
 from gpudoctor.diagnosis.rule import Example, rule
+from gpudoctor.diagnosis.rules.model.subjects import need_values
 from gpudoctor.diagnosis.scene import Needs, Scene, need
 from gpudoctor.engines.launch import Launch, Setting
 from gpudoctor.engines.runtime import near
@@ -15,6 +16,10 @@ from gpudoctor.memory.settings import number, typed, within
 
 TWO = "H100 80GB HBM3:2"
 MEMORY: tuple[Cause, ...] = ("weights-too-big", "kv-too-small")
+_SPREADING = (
+    "--nnodes", "--data-parallel-size-local", "--distributed-executor-backend",
+    "--data-parallel-backend", "--config",
+)  # fmt: skip
 FULL_NODE = 8  # GPUs
 CLUSTER_VARIABLES = ("RAY_ADDRESS", "VLLM_HOST_IP", "NCCL_SOCKET_IFNAME", "GLOO_SOCKET_IFNAME")
 
@@ -60,10 +65,12 @@ def gpu_count(scene: Scene) -> Iterator[Finding]:
     """Each rank on this node needs a visible GPU of its own.
 
     The ranks are the tensor-parallel size times the pipeline stages times the data-parallel
-    replicas, shared out by `--nnodes` or `--data-parallel-size-local`. Where Ray places them,
-    they are held against the cluster if one was probed, and are otherwise unchecked.
+    replicas, shared out by `--nnodes` or `--data-parallel-size-local`. vLLM's `--device-ids` must
+    name as many. Where Ray places them, they are held against the cluster if one was probed, and
+    are otherwise unchecked.
     """
     launch = scene.need_launch("vllm", "sglang")
+    yield from _unfilled_ids(scene)
     indices = ranks.device_indices(launch)
     if not indices or indices[-1] == 0:
         return
@@ -72,8 +79,9 @@ def gpu_count(scene: Scene) -> Iterator[Finding]:
         return
     if launch.executor not in (None, "mp", "uni", "ray"):
         raise Needs(f"how the executor {launch.executor} places its ranks")
-    if unknown := launch.unknown & {"--nnodes", "--data-parallel-size-local", "*", "--config"}:
-        raise Needs(f"the value of {min(unknown).replace('*', 'the hidden arguments')}")
+    if "*" in launch.unknown:
+        raise Needs("the value of the hidden arguments")
+    need_values(launch, *_SPREADING)
     fallback = _falls_back_to_ray(scene)
     if ranks.on_ray(launch) or fallback:
         if scene.nodes:
@@ -94,6 +102,26 @@ def gpu_count(scene: Scene) -> Iterator[Finding]:
         evidence=evidence,
         about=launch.flags.get("tp" if launch.tp > 1 else "pp" if launch.pp > 1 else "dp"),
     )
+
+
+def _unfilled_ids(scene: Scene) -> Iterator[Finding]:
+    launch = scene.need_launch()
+    if (ids := ranks.device_ids(launch)) is None:
+        return
+    need(scene.view.devices or None, "a visible GPU")
+    named, wanted = len(ranks.placed(launch, scene.view)), ranks.local_ranks(launch)
+    if named < wanted:
+        if not ids or not all(map(str.isdecimal, ids)):
+            raise Needs(f"the GPUs that {ranks.DEVICE_IDS} names")
+        need_values(launch, *_SPREADING)
+        yield finding(
+            "error",
+            f"the launch needs {counted(wanted, 'GPU')} on this node, "
+            f"and {ranks.DEVICE_IDS} names {named} of those that are visible",
+            manual("name one visible GPU for each rank, counting from 0"),
+            evidence=[_sizes(launch)],
+            about=ranks.DEVICE_IDS,
+        )
 
 
 def _hidden(scene: Scene, visible: int) -> Iterator[str]:
@@ -153,8 +181,7 @@ def node_count(scene: Scene) -> Iterator[Finding]:
     """
     launch = scene.need_launch("vllm", "sglang")
     parts, nodes = ranks.split(launch), launch.nodes
-    if {launch.flags.get("tp"), launch.flags.get("pp"), launch.flags.get("dp")} & launch.unknown:
-        raise Needs("the parallel sizes")
+    need_values(launch, "tp", "pp", "dp")
     rank, local = number(launch, "--node-rank"), number(launch, "--data-parallel-size-local")
     if nodes > 1 and launch.engine == "sglang" and parts.replicas > 1 and within(launch, "<0.5.22"):
         message = f"SGLang cannot spread {parts.replicas} replicas over {nodes} nodes"

@@ -8,6 +8,7 @@ from gpudoctor.command.edits import DropFlag, set_flag
 from gpudoctor.core.spec import Spec
 from gpudoctor.diagnosis.findings import Finding, Fix, finding, manual, safe, tradeoff
 from gpudoctor.diagnosis.rule import Example, rule
+from gpudoctor.diagnosis.rules.model.subjects import need_values
 from gpudoctor.diagnosis.scene import NotApplicable, Scene
 from gpudoctor.memory import ranks
 from gpudoctor.memory.run import Run
@@ -56,7 +57,9 @@ def uneven(scene: Scene, what: str, parts: int, evidence: str, *fixes: Fix) -> F
 
 def cut(scene: Scene) -> tuple[ranks.Split, Spec]:
     """The split and the model, for a launch that cuts its layers at all."""
-    parts = ranks.split(scene.need_launch("vllm", "sglang"))
+    launch = scene.need_launch("vllm", "sglang")
+    need_values(launch, *ranks.SPLITTING)
+    parts = ranks.split(launch)
     if max(parts.stage, parts.expert_groups, parts.expert_width) == 1:
         raise NotApplicable
     return parts, scene.need_spec()
@@ -83,7 +86,7 @@ def parallel_heads(scene: Scene) -> Iterator[Finding]:
 
     Each rank takes whole heads. KV heads must either divide by the size too, or divide it, in
     which case each is copied to several ranks. With SGLang's data-parallel attention the size
-    that counts is `--tp` over `--dp`.
+    that counts is `--tp` over `--dp`, and likewise over `--attn-cp-size`.
     """
     parts, spec = cut(scene)
     size = parts.attention
@@ -165,9 +168,9 @@ def parallel_vision(scene: Scene) -> Iterator[Finding]:
     """
     parts, spec = cut(scene)
     launch, vision = scene.need_launch(), section(spec.config, "vision_config")
-    whole = typed(launch, "--mm-encoder-tp-mode") == "data" or typed(
-        launch, "--mm-enable-dp-encoder"
-    )
+    flag = "--mm-encoder-tp-mode"
+    need_values(launch, flag)
+    whole = typed(launch, flag) == "data" or typed(launch, "--mm-enable-dp-encoder")
     if (
         whole
         or not heads_divide(parts, spec)
@@ -178,7 +181,6 @@ def parallel_vision(scene: Scene) -> Iterator[Finding]:
     if not (key := next((k for k in keys if dimension(vision, k) % parts.attention), None)):
         return
     what = f"of width {vision[key]}" if key == "intermediate_size" else f"with {vision[key]} heads"
-    flag = "--mm-encoder-tp-mode"
     copy = safe(f"{flag} data (each GPU holds the whole encoder)", set_flag(flag, "data"))
     found = uneven(
         scene,
@@ -208,6 +210,7 @@ def parallel_context(scene: Scene) -> Iterator[Finding]:
     size = count(launch, flag) or 1
     if size == 1 or (count(launch, "--prefill-context-parallel-size") or 1) > 1:
         return
+    need_values(launch, *ranks.SPLITTING)
     spec = scene.need_spec()
     copies = launch.tp if spec.latent else max(launch.tp // spec.kv_heads, 1)
     if launch.tp % size or size > copies:
@@ -238,7 +241,9 @@ def dp_attention(scene: Scene) -> Iterator[Finding]:
     """
     launch = scene.need_launch("sglang")
     copies = ranks.split(launch).attention_replicas
-    if launch.tp % copies and launch.flags["tp"] not in launch.unknown:
+    if copies > 1:
+        need_values(launch, "tp")
+    if launch.tp % copies:
         flag = launch.flags["dp"] if typed(launch, "--enable-dp-attention") else "--attn-dp-size"
         size = gcd(launch.tp, copies)
         yield finding(

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from gpudoctor.command.edits import set_flag
 from gpudoctor.diagnosis.findings import Finding, Fix, finding, safe, tradeoff
 from gpudoctor.diagnosis.rule import Example, rule
+from gpudoctor.diagnosis.rules.model.subjects import need_values
 from gpudoctor.diagnosis.scene import Scene, need
 from gpudoctor.engines.runtime import near
 from gpudoctor.memory.batch import batch
@@ -31,8 +32,9 @@ def batch_tokens(scene: Scene) -> Iterator[Finding]:
     is off by default in the V0 engine up to 32,768 tokens, and for models that attend both ways.
     """
     launch = scene.need_launch("vllm")
-    if launch.batch_tokens is None or launch.flags["context"] in launch.unknown:
+    if launch.batch_tokens is None:
         return
+    need_values(launch, "context")
     spec = scene.need_spec()
     need(launch.context or derived_limit(launch, spec), "the model's longest context")
     run = Run(launch, scene.need_model(), spec, scene.view)
@@ -70,8 +72,9 @@ def batch_seqs(scene: Scene) -> Iterator[Finding]:
     launch = scene.need_launch("vllm")
     if launch.batch_tokens is None and launch.max_seqs is None:
         return
+    need_values(launch, "batch_tokens", "max_seqs")
     step = batch(Run(launch, scene.need_model(), scene.need_spec(), scene.view))
-    if step.tokens >= step.seqs or launch.flags["batch_tokens"] in launch.unknown:
+    if step.tokens >= step.seqs:
         return
     flag = launch.flags["max_seqs"]
     both_typed = launch.batch_tokens is not None and launch.max_seqs is not None
@@ -122,6 +125,7 @@ def batch_state_block(scene: Scene) -> Iterator[Finding]:
     delta_net = "linear_num_value_heads" in spec.text or "linear_attn_config" in spec.text
     if not delta_net and typed(launch, "--mamba-cache-mode") != "align":
         return
+    need_values(launch, "batch_tokens", "--mamba-ssm-cache-dtype")
     run = Run(launch, scene.need_model(), spec, scene.view)
     step = batch(run).tokens
     if (block := cache(run, run.stages[-1], step).block) > step:
@@ -153,6 +157,7 @@ def batch_video(scene: Scene) -> Iterator[Finding]:
     spec = scene.need_spec()
     if spec.model_type != "gemma4" or spec.text.get("use_bidirectional_attention") != "vision":
         return
+    need_values(launch, "batch_tokens")
     run = Run(launch, scene.need_model(), spec, scene.view)
     step, limits = batch(run).tokens, section(launch.given, "--limit-mm-per-prompt")
     if step < GEMMA4_VIDEO_TOKENS and not run.text_only and "video" not in limits:
