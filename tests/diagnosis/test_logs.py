@@ -123,6 +123,26 @@ def test_a_death_after_the_start_is_explained():
     assert "kv-too-small" in explained(START + READY + death).candidates
 
 
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("ERROR: [Errno 98] error while attempting to bind: address already in use", "port-in-use"),
+        ("AttributeError: '_IncludedRouter' object has no attribute 'path'", "package-version"),
+        ("Initialization failed. warmup error: Traceback\nOddError: boom", "unknown"),
+    ],
+)
+def test_a_server_that_said_it_was_ready_may_still_have_failed(line, cause):
+    found = explained(START + READY + line)
+    assert (found.severity, found.cause) == ("error", cause)
+
+
+@pytest.mark.parametrize("then", [START, "ERROR EngineCore encountered a fatal error.\n"])
+def test_a_bad_request_is_not_blamed_for_a_later_crash(then):
+    request = "ERROR 10-02 08:05:00 [serving.py:1] ValueError: No adapter found for x\n"
+    found = explained(START + READY + request + then + "OddError: boom")
+    assert found.evidence == ("log: OddError: boom",)
+
+
 def test_the_log_states_its_version_and_outer_arguments():
     stated = read(START.splitlines()).stated
     assert (stated.engine, stated.version) == ("vllm", "0.11.0")

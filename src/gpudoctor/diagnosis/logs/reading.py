@@ -20,7 +20,14 @@ _WRAPPERS = (
     "validation error", "EngineDeadError", "Worker failed with error", "CancelledError", "EOFError",
     "BrokenPipeError", "SystemExit", "ChildFailedError", "Initialization failed. ",
 )  # fmt: skip
-_DEATHS = ("EngineDeadError", "encountered a fatal error", "hit an exception", "died unexpectedly")
+# These open the report of a crash, so that the errors before them were only those of requests.
+_CRASHES = ("encountered a fatal error", "hit an exception", "Initialization failed. warmup error")
+# These show that a server is of no use, although it said that it was ready. uvicorn says so even
+# before it binds its port.
+_DEATHS = (
+    *_CRASHES, "EngineDeadError", "died unexpectedly", "Received sigquit", "Fatal Python error",
+    "error while attempting to bind", "'_IncludedRouter' object",
+)  # fmt: skip
 _MAX_WRITERS = 1024
 
 
@@ -30,9 +37,7 @@ class Reading:
     phase: str | None = None
     died: bool = False  # after it was ready
     hit: Hit | None = None  # the first of the surest known lines
-    exception: tuple[
-        str, ...
-    ] = ()  # the first one that is no wrapper, below the code that raised it
+    exception: tuple[str, ...] = ()  # the first that is no wrapper, below the code that raised it
     wrapper: str | None = None
     last: str = ""
     _previous: dict[str, str] = field(default_factory=dict)
@@ -42,7 +47,10 @@ class Reading:
         self.stated.note(line.text)
         if opened := phase(line.text):
             self._enter(opened)
-        self.died = self.died or any(mark in line.text for mark in _DEATHS)
+        if not self.died and any(mark in line.text for mark in _DEATHS):
+            if self.phase == READY and any(mark in line.text for mark in _CRASHES):
+                self._forget()
+            self.died = True
         if not line.routine:
             self._note_exception(line)
         if self.hit is None or self.hit.signature.weight != "exact":
@@ -50,10 +58,14 @@ class Reading:
 
     def _enter(self, opened: str) -> None:
         restarted = opened == "reading the configuration" and self.phase == READY
-        if opened == READY and self.phase != READY:  # it survived whatever came before
-            self.hit, self.exception, self.wrapper, self.died = None, (), None, False
+        if (opened == READY and self.phase != READY) or (restarted and not self.died):
+            self._forget()
         if self.phase != READY or restarted:
             self.phase = opened
+
+    def _forget(self) -> None:
+        """The server survived whatever came before."""
+        self.hit, self.exception, self.wrapper, self.died = None, (), None, False
 
     def _note_exception(self, line: Line) -> None:
         if not _EXCEPTION.match(line.text):
