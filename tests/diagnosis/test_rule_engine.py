@@ -2,10 +2,11 @@ import pytest
 
 from gpudoctor.base.errors import InputError
 from gpudoctor.command import parse_command
+from gpudoctor.command.edits import SetEnv, set_flag
 from gpudoctor.diagnosis.catalog import load_rules
 from gpudoctor.diagnosis.defects import Defect
 from gpudoctor.diagnosis.engine import diagnose
-from gpudoctor.diagnosis.findings import finding
+from gpudoctor.diagnosis.findings import finding, safe
 from gpudoctor.diagnosis.rule import Example, Rule
 from gpudoctor.diagnosis.scene import Scene, need
 from gpudoctor.machine.schema import Machine
@@ -83,3 +84,50 @@ def test_a_mistake_in_a_sites_rule_is_named(tmp_path, entry, said):
     (tmp_path / "site.yaml").write_text(f"- {entry}")
     with pytest.raises(InputError, match=said):
         load_rules([tmp_path])
+
+
+@pytest.mark.parametrize(
+    ("source", "said"),
+    [
+        ("rule('a', 'no-gpus', fails=Example(), passes=Example())", "did you mean no-gpu"),
+        ("raise SystemExit(0)", "cannot be loaded"),
+    ],
+)
+def test_a_mistake_in_a_sites_python_is_named(tmp_path, source, said):
+    (tmp_path / "site.py").write_text(f"from gpudoctor.diagnosis.rule import *\n{source}")
+    with pytest.raises(InputError, match=said):
+        load_rules([tmp_path])
+
+
+@pytest.mark.parametrize(
+    ("command", "severity"),
+    [
+        ("vllm serve m --max-num-seqs $N", "warning"),
+        ("MAX_JOBS=$N vllm serve m", "warning"),
+        ("vllm serve m --port $N", "error"),
+        ("vllm serve m --max-num-seqs many", "error"),
+    ],
+)
+def test_a_value_that_cannot_be_read_may_already_be_the_fix(command, severity):
+    fixes = safe("fewer", set_flag("--max-num-seqs", 8)), safe("jobs", SetEnv("MAX_JOBS", "1"))
+    rule = made("slots", "kv-too-small", lambda scene: [finding("error", "m", *fixes)])
+    assert [found.severity for found in diagnose(scene(command), [rule]).findings] == [severity]
+
+
+def by_defect(when, scene):
+    return diagnose(scene, [Defect(id="d", cause="unknown", message="m", when=when).rule()])
+
+
+def test_a_setting_that_cannot_be_read_is_not_absent():
+    diagnosis = by_defect({"kv_dtype": None}, scene("vllm serve m --kv-cache-dtype $KV"))
+    assert [each.needs for each in diagnosis.unchecked] == ["the value of --kv-cache-dtype"]
+
+
+def test_a_flag_or_package_may_be_named_by_any_spelling():
+    when = {"flag.-tp": 2, "package.Flashinfer_Python": "<0.7"}
+    assert by_defect(when, scene("vllm serve m -tp 2", **{"flashinfer-python": "0.6.1"})).errors
+
+
+def test_a_defects_evidence_keeps_a_secret():
+    (found,) = by_defect({"env.HF_TOKEN": "*"}, scene("HF_TOKEN=sesame vllm serve m")).findings
+    assert found.evidence == ("env.HF_TOKEN = ***",)

@@ -43,7 +43,9 @@ def _site(folder: Path) -> Iterator[Rule]:
         elif file.suffix == ".py":
             try:
                 names = runpy.run_path(str(file))
-            except Exception as error:
+            except InputError as error:
+                raise InputError(f"{file}: {error}") from None
+            except (Exception, SystemExit) as error:
                 raise InputError(f"{file} cannot be loaded: {error!r}") from None
             yield from _rules_among(names.values())
 

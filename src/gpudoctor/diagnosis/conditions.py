@@ -5,11 +5,13 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.utils import canonicalize_name
 
 from gpudoctor.base.errors import did_you_mean
 from gpudoctor.base.versions import Release
 from gpudoctor.diagnosis.scene import Needs, Scene, need
 from gpudoctor.engines.launch import Launch
+from gpudoctor.engines.vllm import BACKEND_VARIABLE
 from gpudoctor.machine.schema import UNKNOWN
 
 
@@ -25,16 +27,24 @@ def _speculation(scene: Scene) -> str | None:
 
 
 def _package(scene: Scene, name: str) -> Release | None:
+    name = canonicalize_name(name)
     if scene.machine.lacks(name):
         return None
     return need(scene.machine.release(name), f"the version of {name}")
 
 
 def _flag(scene: Scene, flag: str) -> object:
+    scene.need_readable(flag)
     launch = scene.need_launch()
-    if flag in launch.unknown:
-        raise Needs(f"the value of {flag}")
-    return launch.given.get(flag)
+    return launch.given.get(flag, launch.given.get(launch.spellings.get(flag, flag)))
+
+
+def _setting(scene: Scene, name: str) -> object:
+    launch = scene.need_launch()
+    scene.need_readable(*(flag for setting, flag in launch.flags.items() if setting == name))
+    if name == "attention_backend" and launch.engine == "vllm" and not launch.attention_backend:
+        _variable(scene, BACKEND_VARIABLE)
+    return getattr(launch, name)
 
 
 def _variable(scene: Scene, name: str) -> str | None:
@@ -93,7 +103,7 @@ def read(scene: Scene, fact: str) -> object:
     family, _, name = fact.partition(".")
     if name:
         return FAMILIES[family](scene, name)
-    return FACTS[fact](scene) if fact in FACTS else getattr(scene.need_launch(), fact)
+    return FACTS[fact](scene) if fact in FACTS else _setting(scene, fact)
 
 
 def holds(condition: object, value: object) -> bool | None:

@@ -9,6 +9,7 @@ from pydantic import Field, field_validator
 from gpudoctor.base import cache
 from gpudoctor.base.files import parse_yaml, read_text
 from gpudoctor.base.frozen import Frozen, validated
+from gpudoctor.base.secrets import MASK, is_secret
 from gpudoctor.command.edits import DropFlag, Edit, SetEnv, set_flag
 from gpudoctor.diagnosis import conditions
 from gpudoctor.diagnosis.findings import Cause, Finding, Fix, FixKind, Severity, finding
@@ -65,7 +66,7 @@ class Defect(Frozen):
                 return
             certain = certain and answer is True
             if fact != "engine":
-                evidence.append(f"{fact.removeprefix('package.')} = {_shown(value)}")
+                evidence.append(f"{fact.removeprefix('package.')} = {_shown(fact, value)}")
         if missing:
             raise missing
         lines = [", ".join(evidence)] if evidence else []
@@ -100,5 +101,7 @@ def read_defects(file: Path) -> list[Rule]:
     ]
 
 
-def _shown(value: object) -> str:
+def _shown(fact: str, value: object) -> str:
+    if value and is_secret(fact.partition(".")[2]):
+        return MASK
     return "absent" if value is None else "yes" if value is True else str(value)

@@ -3,9 +3,11 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from gpudoctor.command.edits import SetEnv, SetFlag
 from gpudoctor.diagnosis.findings import CAUSES, Finding, Unchecked, ranked
 from gpudoctor.diagnosis.rule import Rule
 from gpudoctor.diagnosis.scene import Needs, NotApplicable, Scene
+from gpudoctor.engines.launch import Launch
 
 _BEYOND_FLAGS = frozenset(CAUSES[: CAUSES.index("flag-invalid") + 1])
 _CURED_BY_OTHER_FLAGS = frozenset(
@@ -54,15 +56,30 @@ def diagnose(scene: Scene, rules: Iterable[Rule]) -> Diagnosis:
 
 
 def _allowing_for_hidden_flags(found: Finding, scene: Scene) -> Finding:
-    """`$EXTRA_ARGS` or an unreadable --config may hold the very flag that cures a fault."""
-    launch = scene.launch
-    hidden = launch and not launch.unknown.isdisjoint({"*", "--config"})
-    if not hidden or found.severity != "error" or found.cause in _BEYOND_FLAGS:
+    """What cannot be read of a command may be the very thing that cures a fault."""
+    if scene.launch is None or found.severity != "error":
         return found
-    if launch and found.about in launch.given and found.cause not in _CURED_BY_OTHER_FLAGS:
+    if (hidden := _hidden_cure(found, scene.launch, scene.sandbox.unknown_env)) is None:
         return found
-    evidence = (*found.evidence, "some of the command's flags cannot be read, and may cure this")
+    evidence = (*found.evidence, f"{hidden} cannot be read, and may cure this")
     return found.model_copy(update={"severity": "warning", "evidence": evidence})
+
+
+def _hidden_cure(found: Finding, launch: Launch, variables: frozenset[str]) -> str | None:
+    if any(found.about == mistake.typed for mistake in launch.mistakes):
+        return None
+    flags = launch.unknown - {mistake.flag for mistake in launch.mistakes}
+    for edit in (edit for fix in found.fixes for edit in fix.edits):
+        if isinstance(edit, SetFlag) and launch.spellings.get(edit.flag) in flags:
+            return f"the value of {edit.flag}"
+        if isinstance(edit, SetEnv) and edit.value is not None and edit.name in variables:
+            return f"the value of {edit.name}"
+    # `$EXTRA_ARGS` or an unreadable --config may hold any flag.
+    if launch.unknown.isdisjoint({"*", "--config"}) or found.cause in _BEYOND_FLAGS:
+        return None
+    if found.about in launch.given and found.cause not in _CURED_BY_OTHER_FLAGS:
+        return None
+    return "some of the command's flags"
 
 
 def _root_causes(found: list[tuple[Rule, Finding]]) -> tuple[Finding, ...]:

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from gpudoctor.diagnosis.findings import Cause, Finding
+from gpudoctor.base.errors import InputError, did_you_mean
+from gpudoctor.diagnosis.findings import CAUSES, Cause, Finding
 from gpudoctor.diagnosis.scene import Scene
 
 Check = Callable[[Scene], Iterable[Finding]]
@@ -44,6 +45,9 @@ def rule(
     id: str, cause: Cause, *, fails: Example, passes: Example, hides: tuple[Cause, ...] = ()
 ) -> Callable[[Check], Rule]:
     """Make a rule of a function. Its docstring's first line is the title; the rest, its page."""
+    for named in (cause, *hides):
+        if named not in CAUSES:
+            raise InputError(f"rule {id}: there is no cause {named}{did_you_mean(named, CAUSES)}")
 
     def make(check: Check) -> Rule:
         title, _, explanation = (inspect.getdoc(check) or "").partition("\n")

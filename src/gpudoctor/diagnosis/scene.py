@@ -105,6 +105,13 @@ class Scene:
     def need_release(self, *only: Engine) -> Release:
         return need(self.need_launch(*only).release, "the engine's version")
 
+    def need_readable(self, *flags: str) -> None:
+        """Leave the rule unchecked if one of these flags has a value like `$SIZE`."""
+        launch = self.need_launch()
+        for flag in flags:
+            if launch.spellings.get(flag, flag) in launch.unknown:
+                raise Needs(f"the value of {flag}")
+
     def need_model(self) -> Model:
         self.need_launch()
         if self.model is None or self.model.status != "found":

@@ -29,6 +29,7 @@ _CUDA_FAMILIES = ("FLASH", "TRITON", "CUTLASS", "TOKENSPEED")
 
 def need_demand(scene: Scene) -> Demand:
     launch, spec = scene.need_launch("vllm"), scene.need_spec()
+    scene.need_readable("--dtype", "--kv-cache-dtype")
     dtype = effective_dtype(launch, spec, scene.view)
     mla_off = scene.view.env.get("VLLM_MLA_DISABLE", "0") != "0"
     return attention.demand(launch, spec, need_gpu(scene).capability, dtype, mla_off=mla_off)
@@ -60,13 +61,8 @@ def attention_backend_unknown(scene: Scene) -> Iterator[Finding]:
         return
     life = name_life(facts, "backends", name)
     plain = name.upper().removesuffix("_VLLM_V1")
-    meant = (
-        plain
-        if plain in facts["backends"]
-        else None
-        if str(life)
-        else nearest(plain, facts["backends"])
-    )
+    misspelt = None if str(life) else nearest(plain, facts["backends"])
+    meant = plain if plain in facts["backends"] else misspelt
     yield finding(
         facts.severity("backends") if near(launch, ">=0.11") else "warning",
         f"{facts} has no attention backend {name}" + (f": {life}" if str(life) else ""),

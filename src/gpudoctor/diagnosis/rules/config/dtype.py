@@ -102,8 +102,9 @@ def dtype_against_quantization(scene: Scene) -> Iterator[Finding]:
     and GPTQ methods long took float16 alone; MXFP4 takes bfloat16 alone.
     """
     launch, facts, spec = scene.need_launch("vllm", "sglang"), need_facts(scene), scene.need_spec()
-    if not (spec.quant_method or launch.quantization) or "--dtype" in launch.unknown:
+    if not (spec.quant_method or launch.quantization):
         return
+    scene.need_readable("--dtype", "--quantization")
     gpu = need_gpu(scene)
     names = [
         name

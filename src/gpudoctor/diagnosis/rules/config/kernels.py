@@ -35,6 +35,7 @@ def _methods(scene: Scene) -> list[str]:
     launch, facts, spec = scene.need_launch("vllm", "sglang"), need_facts(scene), scene.need_spec()
     if not (spec.quant_method or launch.quantization):
         raise NotApplicable
+    scene.need_readable(FLAG)
     names = methods(launch, spec, facts, need_gpu(scene).capability)
     return [name for name in names if name in facts["quantization"]]
 

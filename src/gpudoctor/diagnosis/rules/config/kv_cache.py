@@ -50,6 +50,7 @@ def kv_dtype_against_backend(scene: Scene) -> Iterator[Finding]:
         scene.model and scene.model.spec and scene.model.spec.quantization
     ):
         return
+    scene.need_readable("--attention-backend")
     asked = need_demand(scene)
     backend = attention.chosen(launch, asked, facts) if near(launch, ">=0.11") else None
     releases = _kv_refused_in(backend, asked)
@@ -57,7 +58,7 @@ def kv_dtype_against_backend(scene: Scene) -> Iterator[Finding]:
     takes = (facts["backends"].get(backend or "") or {}).get("kv_dtypes")
     if takes and asked.kv_dtype and asked.kv_dtype not in takes:
         severity = facts.severity("backends")
-    if severity is None or KV_FLAG in launch.unknown:
+    if severity is None:
         return
     wider: tuple[str, Edit] = f"{KV_FLAG} {asked.dtype}", set_flag(KV_FLAG, asked.dtype)
     if attention.kv_dtype(replace(launch, kv_dtype=None), scene.need_spec()) is None:
@@ -127,6 +128,7 @@ def kv_dtype_against_model(scene: Scene) -> Iterator[Finding]:
     launch = scene.need_launch("vllm")
     if (kv := launch.kv_dtype) is None:
         return
+    scene.need_readable("--dtype")
     spec = scene.need_spec()
     dtype = effective_dtype(launch, spec, scene.view)
     fix = safe(f"leave out {KV_FLAG}", DropFlag(KV_FLAG))

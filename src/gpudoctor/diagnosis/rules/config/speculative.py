@@ -23,6 +23,7 @@ from gpudoctor.engines.launch import Speculation
 from gpudoctor.engines.runtime import near
 
 FLAG = "--speculative-config"
+_NAMES_DRAFT = re.compile(r"--spec(ulative)?-(config|method|model|draft-model-path)$")
 _SAME = {"zoo": "Qwen/Qwen2.5-0.5B-Instruct"}
 
 
@@ -35,8 +36,10 @@ _NGRAM = Example(speculating('"method": "ngram", "num_speculative_tokens": 3'))
 
 
 def need_speculation(scene: Scene) -> Speculation:
-    if (speculation := scene.need_launch("vllm", "sglang").speculation) is None:
+    launch = scene.need_launch("vllm", "sglang")
+    if (speculation := launch.speculation) is None:
         raise NotApplicable
+    scene.need_readable(*filter(_NAMES_DRAFT.match, launch.unknown))
     return speculation
 
 
@@ -48,7 +51,7 @@ def without_speculation(scene: Scene) -> Fix:
     return tradeoff("leave out speculation (decoding is slower)", *edits)
 
 
-def _amended(scene: Scene, text: str, **settings: Any) -> list[Fix]:
+def amended(scene: Scene, text: str, **settings: Any) -> list[Fix]:
     given: Mapping[str, Any] = scene.need_launch().mapping(FLAG)
     return [safe(text, set_json(FLAG, {**given, **settings}))] if given else []
 
@@ -123,7 +126,7 @@ def speculation_method(scene: Scene) -> Iterator[Finding]:
             facts.severity("configs"),
             f"{facts} has no speculation method {method!r}"
             + (f": {its_life}" if str(its_life) else ""),
-            *(_amended(scene, f"call it {twin}", method=twin) if twin else []),
+            *(amended(scene, f"call it {twin}", method=twin) if twin else []),
             without_speculation(scene),
             *other_release(scene, its_life),
             evidence=doubt(facts, "configs"),
@@ -166,8 +169,9 @@ def speculation_incomplete(scene: Scene) -> Iterator[Finding]:
     """
     launch, speculation = scene.need_launch("vllm"), need_speculation(scene)
     method, options = speculation.method, speculation.options
-    if not launch.unknown.isdisjoint(("*", "--config", FLAG, "--spec-model", "--spec-tokens")):
+    if not launch.unknown.isdisjoint(("*", "--config")):
         return
+    scene.need_readable("--spec-tokens", "--num-speculative-tokens")
     drafted = method in (None, "eagle", "eagle3", "draft_model", "medusa")
     counted = method == "ngram" or (
         method in ("eagle", "eagle3", "draft_model") and near(launch, "<0.34")
@@ -176,7 +180,7 @@ def speculation_incomplete(scene: Scene) -> Iterator[Finding]:
         key.replace("-", "_") in ("num_speculative_tokens", "speculative_token_tree")
         for key in options
     ):
-        fixes = _amended(scene, "draft 3 tokens a step", num_speculative_tokens=3)
+        fixes = amended(scene, "draft 3 tokens a step", num_speculative_tokens=3)
         yield finding("error", "speculation needs num_speculative_tokens", *fixes, about=FLAG)
     elif drafted and not (speculation.model or "subfolder" in options or has_mtp(scene)):
         message = f"{method or 'this'} speculation needs a draft model, and none is named"
@@ -189,7 +193,7 @@ def speculation_incomplete(scene: Scene) -> Iterator[Finding]:
         )
     ranks = options.get("draft_tensor_parallel_size")
     if speculation.model and isinstance(ranks, int) and ranks not in (1, launch.tp):
-        fixes = _amended(
+        fixes = amended(
             scene, f"run the draft on {launch.tp}", draft_tensor_parallel_size=launch.tp
         )
         yield finding(

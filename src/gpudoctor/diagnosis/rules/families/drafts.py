@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from gpudoctor.diagnosis.findings import Finding, Fix, finding, manual, safe
+from gpudoctor.diagnosis.findings import Finding, finding, manual
 from gpudoctor.diagnosis.rule import Example, rule
 from gpudoctor.diagnosis.rules.config.common import (
     gpu_name,
@@ -12,10 +12,10 @@ from gpudoctor.diagnosis.rules.config.common import (
     need_facts,
     need_gpu,
     other_release,
-    set_json,
 )
 from gpudoctor.diagnosis.rules.config.speculative import (
     FLAG,
+    amended,
     need_speculation,
     speculating,
     without_speculation,
@@ -33,11 +33,6 @@ _MIXED = {"zoo": "nvidia/Qwen3.6-35B-A3B-NVFP4"}
 _WORKSTATION = "RTX PRO 6000 Blackwell Server Edition:4"
 # Kernels for quantised experts only, with the releases that refuse them for plain ones.
 _PASSED_OVER = {"humming": "<0.25", "marlin": "<0.33", "rdna3": "<0.35", "rdna3_int4_int8": "<0.35"}
-
-
-def _amended(scene: Scene, text: str, **settings: object) -> list[Fix]:
-    given = scene.need_launch().mapping(FLAG)
-    return [safe(text, set_json(FLAG, {**given, **settings}))] if given else []
 
 
 @rule(
@@ -89,7 +84,7 @@ def dspark_block(scene: Scene) -> Iterator[Finding]:
         yield finding(
             severity,
             f"DSpark is to draft {speculation.tokens} tokens, and its block is {block}",
-            *_amended(scene, f"draft {block} tokens", num_speculative_tokens=block),
+            *amended(scene, f"draft {block} tokens", num_speculative_tokens=block),
             about=FLAG,
         )
 
@@ -194,7 +189,7 @@ def draft_moe_backend(scene: Scene) -> Iterator[Finding]:
         yield finding(
             severity,
             f"{backend} has no kernel for the unquantised experts of the prediction layer",
-            *_amended(scene, "run the draft's experts with Triton", moe_backend="triton"),
+            *amended(scene, "run the draft's experts with Triton", moe_backend="triton"),
             without_speculation(scene),
             about="--moe-backend",
         )

@@ -8,7 +8,7 @@ from gpudoctor.diagnosis.findings import Finding, finding, manual, tradeoff
 from gpudoctor.diagnosis.rule import Example, rule
 from gpudoctor.diagnosis.rules.config.common import in_releases
 from gpudoctor.diagnosis.scene import Scene, need
-from gpudoctor.memory.run import Run
+from gpudoctor.memory.settings import text_only
 from gpudoctor.model.quantization import quantization
 from gpudoctor.model.types import Model
 
@@ -63,7 +63,7 @@ def plain_modules_not_ignored(scene: Scene) -> Iterator[Finding]:
     model = scene.need_model()
     need(model.tensors, "the tensor headers")
     modules = model.derive(_unlisted)
-    if Run(launch, model, spec, scene.view).text_only:
+    if text_only(launch, spec.config):
         modules = [module for module in modules if "visual" not in module]
     if modules and launch.load_format != "dummy" and (severity := in_releases(scene, ">=0.17")):
         fixes = [manual("add such modules to `ignore` in the quantization_config")]

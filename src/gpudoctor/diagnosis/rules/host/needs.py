@@ -12,6 +12,7 @@ from gpudoctor.engines.launch import Launch
 from gpudoctor.machine.schema import Gpu
 from gpudoctor.machine.view import Device
 from gpudoctor.memory.ranks import local_ranks
+from gpudoctor.memory.settings import text_only
 
 RUNTIMES = {"nvidia": "CUDA", "amd": "ROCm", "cpu": "CPU-only", "intel": "XPU"}
 # What follows from having no device, and need not be said again.
@@ -68,10 +69,9 @@ def ranks(scene: Scene) -> int:
 
 def image_encoder(scene: Scene) -> Mapping[str, Any] | None:
     """The config of the image encoder, if vLLM will run one while it starts."""
-    launch, vision = scene.need_launch(), scene.need_spec().config.get("vision_config")
-    unused = launch.mapping("--limit-mm-per-prompt").get("image") == 0 or any(
-        launch.given.get(flag) for flag in ("--language-model-only", "--skip-mm-profiling")
-    )
+    launch, config = scene.need_launch(), scene.need_spec().config
+    vision = config.get("vision_config")
+    unused = text_only(launch, config) or launch.given.get("--skip-mm-profiling")
     return vision if isinstance(vision, dict) and not unused else None
 
 
