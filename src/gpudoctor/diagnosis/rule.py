@@ -10,6 +10,7 @@ from gpudoctor.diagnosis.findings import CAUSES, Cause, Finding
 from gpudoctor.diagnosis.scene import Scene
 
 Check = Callable[[Scene], Iterable[Finding]]
+SGLANG = "python -m sglang.launch_server --model-path {model}"  # for examples
 
 
 @dataclass(frozen=True)

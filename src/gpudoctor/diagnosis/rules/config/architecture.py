@@ -19,6 +19,7 @@ from gpudoctor.diagnosis.rules.config.common import (
     machine,
     need_facts,
     other_release,
+    with_life,
 )
 from gpudoctor.diagnosis.scene import NotApplicable, Scene
 from gpudoctor.engines import Facts
@@ -97,7 +98,7 @@ def architecture_unknown(scene: Scene) -> Iterator[Finding]:
     )
     yield finding(
         facts.severity("architectures") if closed else "warning",
-        f"{facts} has no implementation of {name}" + (f": {life}" if str(life) else ""),
+        with_life(f"{facts} has no implementation of {name}", life),
         *fixes,
         evidence=[closed or "it will try the one in transformers", *doubt(facts, "architectures")],
     )

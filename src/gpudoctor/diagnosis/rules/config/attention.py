@@ -11,6 +11,7 @@ from gpudoctor.diagnosis.rules.config.common import (
     machine,
     need_facts,
     need_gpu,
+    with_life,
 )
 from gpudoctor.diagnosis.scene import Scene
 from gpudoctor.engines import attention, effective_dtype, set_backend
@@ -65,7 +66,7 @@ def attention_backend_unknown(scene: Scene) -> Iterator[Finding]:
     meant = plain if plain in facts["backends"] else misspelt
     yield finding(
         facts.severity("backends") if near(launch, ">=0.11") else "warning",
-        f"{facts} has no attention backend {name}" + (f": {life}" if str(life) else ""),
+        with_life(f"{facts} has no attention backend {name}", life),
         *([safe(f"write {meant}", *set_backend(launch, meant))] if meant else []),
         let_it_choose(scene),
         evidence=doubt(facts, "backends"),

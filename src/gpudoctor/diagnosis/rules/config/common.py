@@ -51,6 +51,10 @@ def doubt(facts: Facts, section: str) -> list[str]:
     return []
 
 
+def with_life(message: str, life: Life) -> str:
+    return f"{message}: {life}" if str(life) else message
+
+
 def other_release(scene: Scene, life: Life) -> list[Fix]:
     """The fix of changing to a release that has what this one lacks."""
     if not (life.added or life.removed):

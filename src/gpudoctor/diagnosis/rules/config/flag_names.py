@@ -13,6 +13,7 @@ from gpudoctor.diagnosis.rules.config.common import (
     need_facts,
     other_release,
     set_json,
+    with_life,
 )
 from gpudoctor.diagnosis.scene import Scene
 from gpudoctor.engines import Facts, sglang, vllm
@@ -69,7 +70,7 @@ def flag_unknown(scene: Scene) -> Iterator[Finding]:
         elif mistake.kind == "removed":
             message = mistake.detail.rstrip(".")
         else:
-            message = f"{facts} has no flag {mistake.typed}" + (f": {life}" if str(life) else "")
+            message = with_life(f"{facts} has no flag {mistake.typed}", life)
         if not fixes:
             text = f"leave out {mistake.typed} (its setting is lost)"
             fixes = [tradeoff(text, _drop(launch, mistake))]

@@ -8,13 +8,14 @@ from pathlib import PurePosixPath
 from gpudoctor.base.errors import nearest
 from gpudoctor.command.edits import DropFlag, SetFlag, set_flag
 from gpudoctor.diagnosis.findings import Finding, Fix, finding, manual, safe, tradeoff
-from gpudoctor.diagnosis.rule import Example, rule
+from gpudoctor.diagnosis.rule import SGLANG, Example, rule
 from gpudoctor.diagnosis.rules.config.common import (
     in_releases,
     machine,
     need_facts,
     other_release,
     set_json,
+    with_life,
 )
 from gpudoctor.diagnosis.rules.config.flag_names import refused
 from gpudoctor.diagnosis.rules.config.parsers import parser_fixes
@@ -23,7 +24,6 @@ from gpudoctor.engines.history import life
 from gpudoctor.engines.launch import Mistake
 from gpudoctor.engines.values import pairs, size
 
-_SGLANG = "python -m sglang.launch_server --model-path {model}"
 _SYNONYMS = {"bf16": "bfloat16", "fp16": "float16", "fp32": "float32", "fp8": "fp8_e4m3"}
 _BOUNDS = {
     "gt": (operator.gt, "above"),
@@ -92,9 +92,7 @@ def _bad_choice(scene: Scene, mistake: Mistake) -> Finding:
     if not fixes and (meant := _meant(value, choices, misspelt=not str(its_life))):
         fixes.append(safe(f"{name} {meant}", set_flag(name, meant)))
     fixes.append(tradeoff(f"leave out {name}, for the engine's default", DropFlag(name)))
-    message = f"{facts} does not take {value!r} for {name}" + (
-        f": {its_life}" if str(its_life) else ""
-    )
+    message = with_life(f"{facts} does not take {value!r} for {name}", its_life)
     found = refused(scene, mistake, message, *fixes, *other_release(scene, its_life))
     return found.model_copy(
         update={"evidence": (f"choices: {', '.join(choices)}", *found.evidence)}
@@ -165,8 +163,8 @@ def flag_range(scene: Scene) -> Iterator[Finding]:
 @rule(
     "served-name-colon",
     "flag-invalid",
-    fails=Example(f"{_SGLANG} --served-model-name qwen:1.5b", machine=machine("sglang", "0.5.9")),
-    passes=Example(f"{_SGLANG} --served-model-name qwen-1.5b", machine=machine("sglang", "0.5.9")),
+    fails=Example(f"{SGLANG} --served-model-name qwen:1.5b", machine=machine("sglang", "0.5.9")),
+    passes=Example(f"{SGLANG} --served-model-name qwen-1.5b", machine=machine("sglang", "0.5.9")),
 )
 def served_name_colon(scene: Scene) -> Iterator[Finding]:
     """SGLang keeps the colon in a model's name for `model:adapter`.

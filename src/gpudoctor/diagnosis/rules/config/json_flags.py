@@ -6,7 +6,7 @@ from typing import Any
 
 from gpudoctor.diagnosis.findings import Finding, Fix, finding, safe, tradeoff
 from gpudoctor.diagnosis.rule import Example, rule
-from gpudoctor.diagnosis.rules.config.common import doubt, machine, need_facts, set_json
+from gpudoctor.diagnosis.rules.config.common import doubt, machine, need_facts, set_json, with_life
 from gpudoctor.diagnosis.scene import Scene
 from gpudoctor.engines.history import name_life
 from gpudoctor.engines.launch import Launch
@@ -42,9 +42,7 @@ def json_key_unknown(scene: Scene) -> Iterator[Finding]:
         for key in launch.mapping(flag) if known else ():
             if key.replace("-", "_") not in known:
                 its_life = name_life(facts, "configs", f"{cls}.{key}")
-                message = f"{flag} has no key {key!r} in {facts}" + (
-                    f": {its_life}" if str(its_life) else ""
-                )
+                message = with_life(f"{flag} has no key {key!r} in {facts}", its_life)
                 fix = _key_fix(launch, flag, key, known)
                 evidence = doubt(facts, "configs")
                 yield finding(

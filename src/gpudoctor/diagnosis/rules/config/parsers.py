@@ -6,7 +6,13 @@ from gpudoctor.base.errors import nearest
 from gpudoctor.command.edits import DropFlag, Edit, SetEnv, set_flag
 from gpudoctor.diagnosis.findings import Finding, Fix, Severity, finding, safe, tradeoff
 from gpudoctor.diagnosis.rule import Example, rule
-from gpudoctor.diagnosis.rules.config.common import doubt, machine, need_facts, other_release
+from gpudoctor.diagnosis.rules.config.common import (
+    doubt,
+    machine,
+    need_facts,
+    other_release,
+    with_life,
+)
 from gpudoctor.diagnosis.scene import Scene
 from gpudoctor.engines.history import name_life
 from gpudoctor.model.parsers import choose
@@ -77,7 +83,7 @@ def parser_unknown(scene: Scene) -> Iterator[Finding]:
         fixes.append(tradeoff(f"leave out {flag} (answers are then not parsed)", *drops))
         yield finding(
             facts.severity(section),
-            f"{facts} has no parser {name!r} for {flag}" + (f": {life}" if str(life) else ""),
+            with_life(f"{facts} has no parser {name!r} for {flag}", life),
             *fixes,
             *other_release(scene, life),
             evidence=doubt(facts, section),

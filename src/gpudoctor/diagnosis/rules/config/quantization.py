@@ -4,13 +4,14 @@ from collections.abc import Iterator
 
 from gpudoctor.command.edits import DropFlag, SetFlag, set_flag
 from gpudoctor.diagnosis.findings import Finding, Fix, finding, manual, safe, tradeoff
-from gpudoctor.diagnosis.rule import Example, rule
+from gpudoctor.diagnosis.rule import SGLANG, Example, rule
 from gpudoctor.diagnosis.rules.config.common import (
     doubt,
     install,
     machine,
     need_facts,
     other_release,
+    with_life,
 )
 from gpudoctor.diagnosis.scene import Scene
 from gpudoctor.engines.history import life
@@ -143,8 +144,7 @@ def quantization_unknown(scene: Scene) -> Iterator[Finding]:
         fixes.append(tradeoff(f"leave out {FLAG}, for the checkpoint's own method", DropFlag(FLAG)))
     yield finding(
         facts.severity("quantization"),
-        f"{facts} has no quantisation method {names[0]}"
-        + (f": {its_life}" if str(its_life) else ""),
+        with_life(f"{facts} has no quantisation method {names[0]}", its_life),
         *(fixes + other_release(scene, its_life) or [manual("use a checkpoint in another format")]),
         evidence=doubt(facts, "quantization"),
         about=FLAG,
@@ -188,14 +188,11 @@ def bitsandbytes_load_format(scene: Scene) -> Iterator[Finding]:
         yield finding("error", f"vLLM {launch.release} needs two flags for {name}", fix, about=FLAG)
 
 
-_BORROWING = "python -m sglang.launch_server --model-path {model}"
-
-
 @rule(
     "quantization-from-vllm",
     "package-missing",
-    fails=Example(_BORROWING, model=AWQ, machine={"packages": {"sglang": "0.4.6", "vllm": None}}),
-    passes=Example(_BORROWING, model=AWQ, machine={"packages": {"sglang": "0.5.9", "vllm": None}}),
+    fails=Example(SGLANG, model=AWQ, machine={"packages": {"sglang": "0.4.6", "vllm": None}}),
+    passes=Example(SGLANG, model=AWQ, machine={"packages": {"sglang": "0.5.9", "vllm": None}}),
 )
 def quantization_from_vllm(scene: Scene) -> Iterator[Finding]:
     """Older releases of SGLang borrow some quantisation methods from vLLM, without requiring it.

@@ -4,13 +4,12 @@ from collections.abc import Iterator
 
 from gpudoctor.command.edits import DropFlag, set_flag
 from gpudoctor.diagnosis.findings import Finding, finding, safe, tradeoff
-from gpudoctor.diagnosis.rule import Example, rule
+from gpudoctor.diagnosis.rule import SGLANG, Example, rule
 from gpudoctor.diagnosis.rules.config.common import in_releases, install, machine
 from gpudoctor.diagnosis.scene import Scene
 from gpudoctor.memory.batch import batch
 from gpudoctor.memory.run import Run
 
-_SGLANG = "python -m sglang.launch_server --model-path {model}"
 _LORA = "vllm serve {model} --enable-lora"
 _LONG = {"zoo": "meta-llama/Llama-3.2-1B-Instruct"}
 _LORA_STEP = 65528
@@ -78,10 +77,10 @@ def lora_step(scene: Scene) -> Iterator[Finding]:
     "sglang-chunk-pages",
     "flag-invalid",
     fails=Example(
-        f"{_SGLANG} --page-size 64 --chunked-prefill-size 1000", machine=machine("sglang", "0.5.9")
+        f"{SGLANG} --page-size 64 --chunked-prefill-size 1000", machine=machine("sglang", "0.5.9")
     ),
     passes=Example(
-        f"{_SGLANG} --page-size 64 --chunked-prefill-size -1", machine=machine("sglang", "0.5.9")
+        f"{SGLANG} --page-size 64 --chunked-prefill-size -1", machine=machine("sglang", "0.5.9")
     ),
 )
 def sglang_chunk_pages(scene: Scene) -> Iterator[Finding]:

@@ -16,6 +16,7 @@ from gpudoctor.diagnosis.rules.config.common import (
     need_facts,
     other_release,
     set_json,
+    with_life,
 )
 from gpudoctor.diagnosis.scene import NotApplicable, Scene, need
 from gpudoctor.engines.history import life
@@ -124,8 +125,7 @@ def speculation_method(scene: Scene) -> Iterator[Finding]:
         )
         yield finding(
             facts.severity("configs"),
-            f"{facts} has no speculation method {method!r}"
-            + (f": {its_life}" if str(its_life) else ""),
+            with_life(f"{facts} has no speculation method {method!r}", its_life),
             *(amended(scene, f"call it {twin}", method=twin) if twin else []),
             without_speculation(scene),
             *other_release(scene, its_life),

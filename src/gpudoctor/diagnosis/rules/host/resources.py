@@ -41,9 +41,8 @@ def shm_size(scene: Scene) -> Iterator[Finding]:
     if free >= _AMPLE_SHM_MIB:
         return
     links = {device.gpu.link_group for device in scene.view.devices or ()}
-    direct = (len(links) == 1 and None not in links) or scene.view.env.get(
-        "NCCL_SHM_DISABLE"
-    ) == "1"
+    linked = len(links) == 1 and None not in links
+    direct = linked or scene.view.env.get("NCCL_SHM_DISABLE") == "1"
     checks = launch.engine == "vllm" and launch.release and launch.release.within(">=0.27")
     fails = (
         free <= _VLLM_RING_MIB
@@ -87,10 +86,9 @@ def port_free(scene: Scene) -> Iterator[Finding]:
     if launch.port not in taken:
         return
     free = next(port for port in range(launch.port + 1, 1 << 17) if port not in taken)
+    certain = launch.host in _ANY_ADDRESS  # otherwise the other may be on another address
     yield finding(
-        "error"
-        if launch.host in _ANY_ADDRESS
-        else "warning",  # the other may be on another address
+        "error" if certain else "warning",
         f"port {launch.port} is in use",
         tradeoff(f"{flag} {free} (clients must use the new port)", set_flag(flag, free)),
         manual(f"or stop what `ss -ltnp 'sport = :{launch.port}'` shows"),

@@ -5,14 +5,13 @@ from collections.abc import Iterator
 from gpudoctor.base.versions import release as version
 from gpudoctor.command.edits import SetEnv
 from gpudoctor.diagnosis.findings import Finding, finding, manual, safe, tradeoff
-from gpudoctor.diagnosis.rule import Example, rule
+from gpudoctor.diagnosis.rule import SGLANG, Example, rule
 from gpudoctor.diagnosis.rules.host.cuda import driver_cuda, may_bring_compat, upgrade
 from gpudoctor.diagnosis.rules.host.examples import TP2, on
 from gpudoctor.diagnosis.rules.host.needs import image_encoder, need_gpu_launch, need_vendor, ranks
 from gpudoctor.diagnosis.scene import NotApplicable, Scene, need
 from gpudoctor.machine import cuda
 
-_SGLANG = "python -m sglang.launch_server --model-path {model}"
 _PTXAS, _NO_CUDNN_CHECK = "TRITON_PTXAS_PATH", "SGLANG_DISABLE_CUDNN_CHECK"
 _MOE = {"zoo": "Qwen/Qwen3-30B-A3B"}
 _DEEP_GEMM = "VLLM_USE_DEEP_GEMM"
@@ -144,8 +143,8 @@ def nccl_on_sm120(scene: Scene) -> Iterator[Finding]:
 @rule(
     "sglang-cudnn",
     "package-version",
-    fails=Example(_SGLANG, machine={"packages": _OLD_CUDNN}, model=_VISION),
-    passes=on(command=_SGLANG, packages=_OLD_CUDNN),
+    fails=Example(SGLANG, machine={"packages": _OLD_CUDNN}, model=_VISION),
+    passes=on(command=SGLANG, packages=_OLD_CUDNN),
 )
 def sglang_cudnn(scene: Scene) -> Iterator[Finding]:
     """SGLang 0.5.6 to 0.5.9 refuses a multimodal model on torch 2.9.1 with a cuDNN before 9.15.
@@ -180,8 +179,8 @@ def sglang_cudnn(scene: Scene) -> Iterator[Finding]:
 @rule(
     "sglang-green-contexts",
     "driver-too-old",
-    fails=on(command=_SGLANG, nvidia_driver="535.161.08", packages={"sglang": "0.4.10"}),
-    passes=on(command=_SGLANG, nvidia_driver="550.90.07", packages={"sglang": "0.4.10"}),
+    fails=on(command=SGLANG, nvidia_driver="535.161.08", packages={"sglang": "0.4.10"}),
+    passes=on(command=SGLANG, nvidia_driver="550.90.07", packages={"sglang": "0.4.10"}),
 )
 def sglang_green_contexts(scene: Scene) -> Iterator[Finding]:
     """The sgl-kernel of SGLang 0.4.9.post4 to 0.4.10 links calls that came with driver 550.
@@ -203,8 +202,8 @@ def sglang_green_contexts(scene: Scene) -> Iterator[Finding]:
 @rule(
     "sglang-outlines",
     "package-version",
-    fails=on(command=_SGLANG, packages={"sglang": "0.4.1", "outlines": "0.1.11"}),
-    passes=on(command=_SGLANG, packages={"sglang": "0.4.1", "outlines": "0.0.46"}),
+    fails=on(command=SGLANG, packages={"sglang": "0.4.1", "outlines": "0.1.11"}),
+    passes=on(command=SGLANG, packages={"sglang": "0.4.1", "outlines": "0.0.46"}),
 )
 def sglang_outlines(scene: Scene) -> Iterator[Finding]:
     """Up to 0.4.2.post1, SGLang imports a function that outlines 0.1.11 has moved.

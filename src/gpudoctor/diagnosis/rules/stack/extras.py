@@ -7,7 +7,7 @@ from packaging.version import InvalidVersion, Version
 from gpudoctor.base.versions import Release
 from gpudoctor.command.edits import DropFlag, SetEnv
 from gpudoctor.diagnosis.findings import Finding, finding, manual, tradeoff
-from gpudoctor.diagnosis.rule import rule
+from gpudoctor.diagnosis.rule import SGLANG, rule
 from gpudoctor.diagnosis.rules.host.examples import on
 from gpudoctor.diagnosis.rules.host.needs import need_vendor
 from gpudoctor.diagnosis.scene import Needs, NotApplicable, Scene
@@ -53,7 +53,6 @@ _LOADERS = {
 _CONNECTORS = {"NixlConnector": ("nixl", "rixl"), "LMCacheConnectorV1": ("lmcache",)}
 _UNCHECKED = "SGLANG_SKIP_SGL_KERNEL_VERSION_CHECK"
 _CHANNEL = "VLLM_USE_RAY_COMPILED_DAG_CHANNEL_TYPE"
-_SGLANG = "python -m sglang.launch_server --model-path {model}"
 _QUANTISED = "vllm serve {model} --quantization bitsandbytes"
 _STREAMED = "vllm serve {model} --load-format runai_streamer"
 _NIXL = """vllm serve {model} --kv-transfer-config \
@@ -100,8 +99,8 @@ def _picks_flashinfer(scene: Scene, release: Release) -> bool:
 @rule(
     "sglang-flashinfer-present",
     "package-missing",
-    fails=on("L40S", _SGLANG, packages={"sglang": "0.5.9", "flashinfer-python": None}),
-    passes=on("L40S", _SGLANG, packages={"sglang": "0.5.9", "flashinfer-python": "0.6.3"}),
+    fails=on("L40S", SGLANG, packages={"sglang": "0.5.9", "flashinfer-python": None}),
+    passes=on("L40S", SGLANG, packages={"sglang": "0.5.9", "flashinfer-python": "0.6.3"}),
 )
 def sglang_flashinfer_present(scene: Scene) -> Iterator[Finding]:
     """SGLang picks FlashInfer's attention without looking whether it is installed.
@@ -120,8 +119,8 @@ def sglang_flashinfer_present(scene: Scene) -> Iterator[Finding]:
 @rule(
     "sglang-flashinfer-version",
     "package-version",
-    fails=on("L40S", _SGLANG, packages={"sglang": "0.5.9", "flashinfer-python": "0.6.1"}),
-    passes=on("H100", _SGLANG, packages={"sglang": "0.5.9", "flashinfer-python": "0.6.1"}),
+    fails=on("L40S", SGLANG, packages={"sglang": "0.5.9", "flashinfer-python": "0.6.1"}),
+    passes=on("H100", SGLANG, packages={"sglang": "0.5.9", "flashinfer-python": "0.6.1"}),
 )
 def sglang_flashinfer_version(scene: Scene) -> Iterator[Finding]:
     """Where FlashInfer is the attention backend, SGLang refuses one older than its own.
@@ -156,8 +155,8 @@ def _flashinfer(scene: Scene) -> tuple[str, str, bool]:
 @rule(
     "sglang-kernel-version",
     "package-version",
-    fails=on(command=_SGLANG, packages={"sglang": "0.5.2", "sgl-kernel": "0.3.9"}),
-    passes=on(command=_SGLANG, packages={"sglang": "0.5.2", "sgl-kernel": "0.3.9.post2"}),
+    fails=on(command=SGLANG, packages={"sglang": "0.5.2", "sgl-kernel": "0.3.9"}),
+    passes=on(command=SGLANG, packages={"sglang": "0.5.2", "sgl-kernel": "0.3.9.post2"}),
 )
 def sglang_kernel_version(scene: Scene) -> Iterator[Finding]:
     """On CUDA, SGLang refuses a kernel package older than its own.

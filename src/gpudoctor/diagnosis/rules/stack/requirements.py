@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
-from typing import TYPE_CHECKING
 
+from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from gpudoctor import machine
@@ -18,9 +18,6 @@ from gpudoctor.diagnosis.scene import NotApplicable, Scene, need
 from gpudoctor.engines import ENGINE_NAMES
 from gpudoctor.machine.builds import vendor_of
 from gpudoctor.machine.cuda import cuda_of_build
-
-if TYPE_CHECKING:
-    from packaging.requirements import Requirement
 
 # Imported before the server listens, whatever the model.
 _AT_START = {
@@ -38,7 +35,7 @@ def _minor(release: Release) -> tuple[int, ...]:
     return release.version.release[:2] if release.version else ()
 
 
-def _requirements(scene: Scene, package: str) -> list["Requirement"]:
+def _requirements(scene: Scene, package: str) -> list[Requirement]:
     """Those of the package that apply here, and name a package that is known about."""
     host = scene.machine
     lines = host.requires.get(package)
@@ -54,9 +51,7 @@ def _requirements(scene: Scene, package: str) -> list["Requirement"]:
 @cache
 def _applying(
     line: str, python: str | None, cpu_arch: str | None, extras: tuple[str, ...]
-) -> "Requirement | None":
-    from packaging.requirements import Requirement  # slow to import, and often not needed
-
+) -> Requirement | None:
     facts = {
         "python_version": python or "3.12",
         "python_full_version": python or "3.12",
