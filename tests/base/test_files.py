@@ -52,3 +52,9 @@ def test_ordinary_anchors_are_read():
 def test_broken_yaml_gives_its_line():
     with pytest.raises(InputError, match="f, line 2"):
         files.parse_yaml("a: 1\nb: c: d", "f")
+
+
+@pytest.mark.parametrize("value", ["!!bool maybe", "!!timestamp soon", "!!int ''", "2020-13-45"])
+def test_a_value_that_does_not_fit_its_type_is_refused(value):
+    with pytest.raises(InputError, match="not valid YAML"):
+        files.parse_yaml(f"a: {value}", "f")

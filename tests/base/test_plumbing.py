@@ -33,6 +33,8 @@ def test_a_development_build_is_only_surely_in_a_wide_range(version, span, answe
         "HF_TOKEN=sesame99 vllm serve m",
         "vllm serve m --api-key sesame99",
         "non-default args: {'api_key': ['sesame99']}",
+        "non-default args: {'api_key': ['first', 'sesame99']}",
+        "sglang serve m --ssl-keyfile-password  sesame99",
         "ServerArgs(api_key='sesame99', port=1)",
         "Authorization: Bearer sesame99",
         "https://me:sesame99@example.com/simple",
@@ -51,7 +53,9 @@ def test_what_only_sounds_secret_is_kept():
     text = 'HF_TOKEN="$HF_TOKEN" vllm serve m --max-num-batched-tokens 8192 --tokenizer t'
     assert mask(text) == text
     assert not any(map(is_secret, ["--max-tokens", "TOKENIZERS_PARALLELISM", "HF_TOKEN_PATH"]))
-    assert all(map(is_secret, ["HF_TOKEN", "--api-key", "AWS_SECRET_ACCESS_KEY"]))
+    assert all(
+        map(is_secret, ["HF_TOKEN", "--api-key", "AWS_SECRET_ACCESS_KEY", "DEVELOPER_TOKEN"])
+    )
 
 
 def test_terminal_escapes_are_dropped():

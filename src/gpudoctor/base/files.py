@@ -78,6 +78,8 @@ def yaml_errors(name: str) -> Iterator[None]:
         raise InputError(f"{name}{line}: not valid YAML: {error.problem}") from None
     except (yaml.YAMLError, ValueError) as error:
         raise InputError(f"{name}: not valid YAML: {str(error).splitlines()[0]}") from None
+    except (LookupError, AttributeError):  # how PyYAML meets `!!bool maybe` and the like
+        raise InputError(f"{name}: not valid YAML: a value does not fit its tag") from None
 
 
 def check_yaml(text: str, name: str) -> None:

@@ -8,16 +8,20 @@ MASK = "***"
 _NAME = r"(?:TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|(?:API|ACCESS|SECRET|PRIVATE)[-_]?KEY)"
 _SECRET_NAME = re.compile(rf"(?:^|[-_]){_NAME}(?:_ID)?$", re.IGNORECASE)
 _NOT_SECRET = re.compile(
-    r"(?:EOS|BOS|PAD|UNK|PER|IMPLICIT|FIRST|STOP|IMAGE)[-_]TOKEN", re.IGNORECASE
+    r"(?:^|[-_])(?:EOS|BOS|PAD|UNK|PER|IMPLICIT|FIRST|STOP|IMAGE)[-_]TOKEN", re.IGNORECASE
 )
+_OPTION = r"(?:api[-_]key|hf[-_]token|keyfile[-_]password)"
 _VALUE = r"[^\s'\",\]}]"
 _PATTERNS = (
     re.compile(r"()\b(?:hf_|sk-|ghp_|glpat-|nvapi-)[A-Za-z0-9][\w-]{19,}"),
     re.compile(rf"(\bBearer ){_VALUE}{{8,}}"),
     re.compile(r"(://[^\s/:@]{1,200}:)[^\s/@]{1,500}(?=@)"),
-    re.compile(rf"(--(?:admin[-_])?(?:api[-_]key|hf[-_]token)[ =]['\"]?)(?![-$]){_VALUE}+"),
+    re.compile(rf"(--[\w-]{{0,30}}{_OPTION}(?:=| +)['\"]?)(?![-$]){_VALUE}+"),
     re.compile(rf"(\b(?:[A-Z0-9]{{1,30}}_){{0,6}}{_NAME}=['\"]?)(?!\$){_VALUE}+"),
-    re.compile(rf"((?:api_key|hf_token)['\"]?[:=] ?\[?['\"])(?!\$){_VALUE}+"),
+    re.compile(
+        rf"({_OPTION}['\"]?[:=] ?\[['\"])(?!\$)[^\]\n]{{1,2000}}(?=['\"]\])"
+    ),  # several keys
+    re.compile(rf"({_OPTION}['\"]?[:=] ?\[?['\"])(?!\$){_VALUE}+"),
 )
 
 
