@@ -178,6 +178,12 @@ def test_a_partial_copy_is_completed_online_and_damaged_offline(load, folder, tm
     assert [damage.file for damage in load(HF_HUB_OFFLINE="1").damage] == [shard]
 
 
+def test_a_cached_adapter_or_tokenizer_is_found_offline(load, folder, tmp_path):
+    cache_copy(tmp_path, folder, without=["config.json"])
+    model = load(HF_HUB_OFFLINE="1")
+    assert (model.status, "tokenizer.json" in model.files) == ("found", True)
+
+
 def test_offline_mode_sends_nothing(load, hub):
     assert (load(HF_HUB_OFFLINE="1").reason, hub.sent) == ("offline", [])
 

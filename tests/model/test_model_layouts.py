@@ -197,3 +197,11 @@ def test_an_unknown_family_or_method_is_not_vouched_for():
     assert known(model_of(config, tensors))
     assert not known(model_of(config | {"architectures": ["AcmeForCausalLM"]}, tensors))
     assert not known(model_of(config | {"quantization_config": {"quant_method": "acme"}}, tensors))
+
+
+@pytest.mark.parametrize("width", [["x"], {}, None])
+def test_an_encoder_of_no_usable_width_is_not_vouched_for(width):
+    config = load_config("Qwen/Qwen3.5-4B")
+    config["vision_config"]["hidden_size"] = width
+    tensors = {name: (t.dtype, t.shape) for name, t in layout("Qwen/Qwen3.5-4B").items()}
+    assert not known(model_of(config, tensors))

@@ -112,6 +112,11 @@ def test_a_module_with_settings_of_its_own_is_left_alone(method, own):
     assert misstored(settings | {"ignore": [KEPT]}, settings | own) == {}
 
 
+def test_mxfp4_experts_may_be_stored_one_by_one():
+    stored = METHODS["quark"][0] | {"exclude": ["self_attn"]}
+    assert misstored(stored, {"quant_method": "mxfp4"}) == {}
+
+
 def test_mixed_precision_is_read_by_module():
     layers = {KEPT: {"quant_algo": "FP8"}}
     mixed = {

@@ -16,8 +16,9 @@ from urllib.request import HTTPRedirectHandler, Request, build_opener
 
 from gpudoctor.base.files import MAX_BYTES
 from gpudoctor.base.units import MIB
+from gpudoctor.model import hub_cache
 from gpudoctor.model.sources import Unavailable
-from gpudoctor.model.types import Reason
+from gpudoctor.model.types import Model, Reason
 
 T = TypeVar("T")
 
@@ -157,3 +158,14 @@ class Repository:
     def _trouble(self, what: str, reason: Reason = "hub") -> Unavailable:
         host = self._endpoint.rpartition("@")[2].rpartition("//")[2]
         return Unavailable("unreachable", reason, f"the Hub at {host} {what}")
+
+
+def repository(model: Model, env: Mapping[str, str]) -> tuple[Repository, str]:
+    """The model's repository, and what the Hub said against the token, if anything."""
+    place = (str(model.hub_id), model.revision, env.get("HF_ENDPOINT") or DEFAULT_ENDPOINT)
+    try:
+        return Repository(*place, hub_cache.token(env)), ""
+    except Unavailable as error:
+        if error.reason != "token":
+            raise
+        return Repository(*place, None), str(error)  # a stale token must not hide a public model

@@ -130,7 +130,7 @@ def _from_hub(model: Model, env: Mapping[str, str], cache: bool) -> Model:
         cached = read_model(replace(model, hub_id=None, folder=str(snapshot)), Folder(snapshot))
         size = 0 if cache else _weight_bytes(cached, {})
         cached = replace(cached, hub_id=hub_id, download_bytes=size)
-        if _complete(cached) or (hub_cache.offline(env) and cache and cached.config):
+        if _complete(cached) or (hub_cache.offline(env) and cache and cached.files):
             return cached
     if hub_cache.offline(env):
         detail = f"{hub_id} is not in the Hub's cache, and offline mode is on"
@@ -148,15 +148,9 @@ def _from_hub(model: Model, env: Mapping[str, str], cache: bool) -> Model:
 def _from_repository(model: Model, env: Mapping[str, str]) -> Model:
     from gpudoctor.model import hub  # a local model need not pay for importing HTTP
 
-    endpoint = env.get("HF_ENDPOINT") or hub.DEFAULT_ENDPOINT
-    place = (str(model.hub_id), model.revision, endpoint)
-    try:
-        source = hub.Repository(*place, hub_cache.token(env))
-    except Unavailable as error:
-        if error.reason != "token":
-            raise
-        source = hub.Repository(*place, None)  # a stale token must not hide a public model
-        model = replace(model, reason="token", detail=str(error))
+    source, refusal = hub.repository(model, env)
+    if refusal:
+        model = replace(model, reason="token", detail=refusal)
     return read_model(replace(model, restricted=source.restricted), source)
 
 

@@ -171,5 +171,5 @@ READERS: dict[str, Callable[[Settings], dict[str, Any]]] = {
     "modelopt": _modelopt,
     "quark": _quark,
     "bitsandbytes": lambda _: {"scheme": Scheme("bitsandbytes")},
-    "mxfp4": lambda _: {"scheme": Scheme("mxfp4"), "only": ModuleList([".experts."])},
+    "mxfp4": lambda _: {"scheme": Scheme("fp4"), "only": ModuleList([".experts."])},
 }

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from gpudoctor.base.errors import InputError
 from gpudoctor.base.files import MAX_BYTES, parse_json
-from gpudoctor.model import hub_cache
 from gpudoctor.model.sources import Folder, Source, Unavailable
 from gpudoctor.model.types import Model
 
@@ -29,5 +28,4 @@ def _source(model: Model, env: Mapping[str, str]) -> Source:
         return Folder(Path(model.folder))
     from gpudoctor.model import hub
 
-    endpoint = env.get("HF_ENDPOINT") or hub.DEFAULT_ENDPOINT
-    return hub.Repository(str(model.hub_id), model.revision, endpoint, hub_cache.token(env))
+    return hub.repository(model, env)[0]

@@ -10,9 +10,7 @@ from gpudoctor.model.layouts.families import Family, Naming, family_of, lay_out
 from gpudoctor.model.layouts.layout import Layout, Linear
 from gpudoctor.model.layouts.linear import Misshapen, Misstored, Stored, Verdict, judge
 from gpudoctor.model.quantization import Quantization, quantization
-from gpudoctor.model.storage import (
-    Shape,
-)
+from gpudoctor.model.storage import Shape
 from gpudoctor.model.types import Model, Tensor
 
 _BAD_CONFIG = (LookupError, TypeError, ValueError, ZeroDivisionError, AttributeError)
@@ -59,11 +57,11 @@ def _compare(model: Model) -> Comparison | None:
     layout = Layout(tensors)
     try:
         lay_out(layout, spec, family, naming)
+        _ends(result, layout, spec)
+        left, anything = _hold(result, layout, spec, tensors), tuple(layout.open)
     except _BAD_CONFIG:
         return None
     result.stacked_experts, result.linears = layout.stacked_experts, layout.linears
-    _ends(result, layout, spec)
-    left, anything = _hold(result, layout, spec, tensors), tuple(layout.open)
     if not family.partial:
         result.extra = [n for n in left if not n.startswith(anything) and not TOLERATED.search(n)]
     return result
