@@ -47,6 +47,7 @@ def extra(name, *shape):
 
 
 TWO_TYPES = {"rope_scaling": {"type": "linear", "rope_type": "dynamic", "factor": 2.0}}
+BARE = {"zoo": "Qwen/Qwen3-8B", "drop_keys": ["lm_head"], "rename_keys": {r"^model\.": ""}}
 V_HEAD = extra("v_head.summary.weight", 1, 8)
 
 TOLERATED = {
@@ -63,6 +64,7 @@ TOLERATED = {
     "override": launch(
         SERVE + """ --hf-overrides '{"vocab_size": 151936}'""", config={"vocab_size": 9}
     ),
+    "hidden task": launch(SERVE + " --runner $RUNNER", **BARE),
     "hidden override": launch(SERVE + " --hf-overrides $JSON", config={"vocab_size": 9}),
     "other config": launch(SERVE + " --hf-config-path /config", config={"model_type": "acme"}),
     "hidden load format": launch(SERVE + " --load-format $FORMAT", drop_files=["*.safetensors"]),
@@ -171,6 +173,8 @@ def test_a_fault_is_one_error(rule, case, tmp_path):
     [
         (launch(config={"vocab_size": 151665}), """--hf-overrides '{"vocab_size": 151936}'"""),
         (launch(zoo="Qwen/Qwen3.5-4B", drop_keys=["visual"]), "--language-model-only"),
+        (launch(**BARE, packages={"vllm": "0.10.0"}), "--task embed"),
+        (launch(**BARE, packages={"vllm": "0.19.1"}), "--runner pooling"),
         (launch(LORA, adapter={"r": 48, "target_modules": ["q_proj"]}), "--max-lora-rank 64"),
     ],
 )

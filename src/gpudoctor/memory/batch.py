@@ -6,6 +6,7 @@ from gpudoctor.base.units import GIB
 from gpudoctor.memory.run import Run
 from gpudoctor.memory.settings import hidden, typed
 
+TOKENS, SEQS = "--max-num-batched-tokens", "--max-num-seqs"
 V0_CHUNKS_ABOVE = 32768  # tokens of context
 
 
@@ -27,8 +28,8 @@ def batch(run: Run) -> Batch:
     if run.vllm(">=0.10.1") and not run.v0:
         seqs = min(seqs, tokens)
     # A size that cannot be read is taken to be small, so that an error still stands.
-    seqs = 1 if hidden(launch, "max_seqs") else max(launch.max_seqs or seqs, 1)
-    return Batch(seqs if hidden(launch, "batch_tokens") else tokens, seqs, chunked)
+    seqs = 1 if hidden(launch, SEQS) else max(launch.max_seqs or seqs, 1)
+    return Batch(seqs if hidden(launch, TOKENS) else tokens, seqs, chunked)
 
 
 def _chunked(run: Run) -> bool:

@@ -8,7 +8,7 @@ from gpudoctor.engines.launch import Launch
 from gpudoctor.machine.schema import Machine
 from gpudoctor.machine.view import View
 from gpudoctor.memory import pools, ranks, states
-from gpudoctor.memory.batch import Batch, batch
+from gpudoctor.memory.batch import SEQS, TOKENS, Batch, batch
 from gpudoctor.memory.budget import Budget, Fit
 from gpudoctor.memory.cache import BLOCK, Cache, cache
 from gpudoctor.memory.overhead import FITTED, Constants, graph_mode, overhead
@@ -32,11 +32,12 @@ _OFFLOADING_FLAGS = (
     "--offload-group-size", "--kt-weight-path", "--enable-paged-experts", "--dwdp-size",
     "--dense-dwdp-size", "--num-gpu-blocks-override", "--mm-encoder-only", "--encoder-only",
 )  # fmt: skip
-# Settings and flags whose value may shrink the weights, and those that may only make the cache fit.
-_SIZING_WEIGHTS = (*ranks.SPLITTING, *_OFFLOADING_FLAGS, "quantization", "--cpu-offload-gb")
+# Flags whose value may shrink the weights, and those that may only make the cache fit.
+_SIZING_WEIGHTS = (*ranks.SPLITTING, *_OFFLOADING_FLAGS, "--quantization", "--cpu-offload-gb")
 _SIZING_CACHE = (
-    "dtype", "kv_dtype", "context", "memory_fraction", "--kv-cache-memory-bytes",
-    "--kv-cache-tokens", "--decode-context-parallel-size", "--dcp-size", states.SIZE, states.RATIO,
+    "--dtype", "--kv-cache-dtype", "--max-model-len", "--context-length", "--mem-fraction-static",
+    "--gpu-memory-utilization", "--kv-cache-memory-bytes", "--kv-cache-tokens",
+    "--decode-context-parallel-size", "--dcp-size", states.SIZE, states.RATIO,
 )  # fmt: skip
 
 
@@ -215,7 +216,7 @@ def _left_out(run: Run, kept: Cache) -> list[str]:
     parts = {
         ENCODER: run.spec.multimodal and not run.text_only,
         "the draft model": unread,
-        "a step whose size is hidden": hidden(run.launch, "max_seqs", "batch_tokens"),
+        "a step whose size is hidden": hidden(run.launch, TOKENS, SEQS),
         "the cache of this model's special layers": not kept.known,
         "other nodes": run.split.world > len(ranks.placed(run.launch, run.view)) > 0,
     }

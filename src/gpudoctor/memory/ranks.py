@@ -14,9 +14,10 @@ PARTITION_VARIABLES = {"vllm": "VLLM_PP_LAYER_PARTITION", "sglang": "SGLANG_PP_L
 SGLANG_EXPERT_FLAGS = ("--ep-size", "--expert-parallel-size")
 REDUNDANCY = ("--num-redundant-experts", "--ep-num-redundant-experts", "--eplb-config")
 DEVICE_IDS = "--device-ids"
+SIZES = ("--tensor-parallel-size", "--pipeline-parallel-size", "--data-parallel-size")
 # All that `split` reads.
 SPLITTING = (
-    "tp", "pp", "dp", "--prefill-context-parallel-size", "--attn-dp-size", "--attn-cp-size",
+    *SIZES, "--prefill-context-parallel-size", "--attn-dp-size", "--attn-cp-size",
     "--moe-a2a-backend", "--moe-dense-tp-size", "--moe-dp-size", *SGLANG_EXPERT_FLAGS,
 )  # fmt: skip
 

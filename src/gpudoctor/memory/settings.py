@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any, cast
+from typing import Any
 
 from gpudoctor.base.versions import release
-from gpudoctor.engines.launch import Launch, Setting
+from gpudoctor.engines.launch import Launch
 
 _UNNUMBERED = release("unknown")
 
@@ -13,6 +13,7 @@ _UNNUMBERED = release("unknown")
 _MODEL_IMAGES = range(19_000, 21_000)
 _MODEL_IMAGE_RELEASES = ("0.25", "0.31")
 _CONFIG_FLAGS = ("--hf-config-path", "--decrypted-config-file")
+_OVERRIDING_FLAGS = ("--hf-overrides", "--json-model-override-args", "--rope-scaling")
 _VIDEO_TOKEN_KEYS = ("video_token_id", "video_token_index")
 
 
@@ -39,10 +40,9 @@ def typed(launch: Launch, *flags: str) -> Any:
     return next((launch.given[flag] for flag in flags if flag in launch.given), None)
 
 
-def hidden(launch: Launch, *names: str) -> list[str]:
-    """Those of these flags, or of the flags for these settings, whose value cannot be read."""
-    flags = (launch.flags.get(cast(Setting, name), name) for name in names)
-    return [flag for flag in flags if flag in launch.unknown] if launch.unknown else []
+def hidden(launch: Launch, *flags: str) -> list[str]:
+    """Those of these flags whose value cannot be read, such as `$SIZE`."""
+    return [flag for flag in flags if launch.spellings.get(flag, flag) in launch.unknown]
 
 
 def hidden_config(launch: Launch) -> list[str]:
@@ -50,7 +50,7 @@ def hidden_config(launch: Launch) -> list[str]:
     elsewhere = [
         flag for flag in _CONFIG_FLAGS if launch.given.get(flag) not in (None, launch.model)
     ]
-    return elsewhere + hidden(launch, "overrides", "--rope-scaling", *_CONFIG_FLAGS)
+    return elsewhere + hidden(launch, *_OVERRIDING_FLAGS, *_CONFIG_FLAGS)
 
 
 def number(launch: Launch, *flags: str) -> float | None:

@@ -13,7 +13,6 @@ from gpudoctor.diagnosis.rules.model.subjects import (
     in_range,
     may_be,
     near_names,
-    need_values,
     sample,
 )
 from gpudoctor.diagnosis.scene import Needs, Scene
@@ -92,7 +91,7 @@ def lora_rank(scene: Scene) -> Iterator[Finding]:
     max_lora_rank 16". SGLang takes the limit from the adapters unless it is given.
     """
     launch = scene.need_launch("vllm", "sglang")
-    need_values(launch, RANK_FLAG)
+    scene.need_readable(RANK_FLAG)
     vllm = launch.engine == "vllm"
     limit = launch.value(RANK_FLAG) or (16 if vllm else None)
     if not isinstance(limit, int):

@@ -20,7 +20,7 @@ LAYER = re.compile(r"(.*?\b(?:layers?|h|blocks))\.(\d{1,5})\.")
 
 def unfamiliar(scene: Scene) -> Iterator[tuple[str, Model]]:
     for name, model in subjects(scene, whole=True):
-        if model.tensors and reads_shards(scene.need_launch(), model) and compare(model) is None:
+        if model.tensors and reads_shards(scene, model) and compare(model) is None:
             yield name, model
 
 

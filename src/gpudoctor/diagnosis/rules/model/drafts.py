@@ -40,7 +40,7 @@ def mtp_tensors(scene: Scene) -> Iterator[Finding]:
     if not launch.speculation or launch.speculation.method != "mtp":
         return
     model = scene.need_model()
-    if launch.speculation.model not in (None, launch.model) or not reads_shards(launch, model):
+    if launch.speculation.model not in (None, launch.model) or not reads_shards(scene, model):
         return
     found = need(compare_draft(model), "the layout of the multi-token prediction layer")
     fixes = _without(launch), manual("use a checkpoint that keeps the layer as it was published")

@@ -14,7 +14,6 @@ from gpudoctor.diagnosis.rules.model.subjects import (
     in_range,
     may_be,
     near_names,
-    need_values,
     reads_params,
     reads_shards,
     subjects,
@@ -65,7 +64,7 @@ def config_missing(scene: Scene) -> Iterator[Finding]:
     or "does not appear to have a file named config.json".
     """
     launch = scene.need_launch()
-    need_values(launch, "--config-format", "--hf-config-path")
+    scene.need_readable("--config-format", "--hf-config-path")
     for name, model in subjects(scene):
         broken = [damage for damage in model.damage if damage.file == "config.json"]
         if launch.value("--hf-config-path") or reads_params(launch, model):
@@ -115,7 +114,7 @@ def shards_damaged(scene: Scene) -> Iterator[Finding]:
     for name, model in subjects(scene):
         own = {*model.weight_files, INDEXES.get(model.format)}
         broken = [damage for damage in model.damage if damage.file in own]
-        if not broken or not (model.format == "gguf" or reads_shards(launch, model)):
+        if not broken or not (model.format == "gguf" or reads_shards(scene, model)):
             continue
         spare = all(_only_draft_layers(model, damage) for damage in broken)
         certain = not spare or launch.speculation or in_range(launch, vllm=">=0.26")
@@ -148,7 +147,7 @@ def weights_absent(scene: Scene) -> Iterator[Finding]:
     the folder or repository that holds it.
     """
     launch = scene.need_launch()
-    need_values(launch, "--load-format")
+    scene.need_readable("--load-format")
     for name, model in subjects(scene):
         pattern = PATTERNS.get(launch.load_format)
         gguf = [file for file in model.files if file.endswith(".gguf")]
@@ -201,7 +200,7 @@ def mistral_format(scene: Scene) -> Iterator[Finding]:
             about="--config-format",
         )
     mixed = model.format == "safetensors" and has_mistral_weights(model) and model.folder
-    unindexed = mixed and INDEXES["safetensors"] not in model.files and reads_shards(launch, model)
+    unindexed = mixed and INDEXES["safetensors"] not in model.files and reads_shards(scene, model)
     if unindexed and may_be(launch, vllm="<0.12"):
         own_files = [safe("--load-format mistral", set_flag("--load-format", "mistral"))]
         yield finding(

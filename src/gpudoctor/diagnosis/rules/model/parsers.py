@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from gpudoctor.command.edits import DropFlag, set_flag
 from gpudoctor.diagnosis.findings import Finding, finding, safe
 from gpudoctor.diagnosis.rule import Example, rule
-from gpudoctor.diagnosis.rules.model.subjects import need_values
 from gpudoctor.diagnosis.rules.model.tokenizer import tokenizer_of
 from gpudoctor.diagnosis.scene import Scene, need
 from gpudoctor.engines.launch import Setting
@@ -27,7 +26,7 @@ def _misfit(
     known = any(given in syntax.parsers(launch.engine) for syntax in syntaxes)
     if not given or not known or launch.value("--chat-template"):
         return
-    need_values(launch, "--chat-template")
+    scene.need_readable("--chat-template")
     flag, syntax = launch.flags[setting], syntax_of(source, syntaxes)
     if syntax and given not in syntax.parsers(launch.engine):
         available = need(scene.facts, "the engine's parsers")[f"{setting}s"]

@@ -96,7 +96,7 @@ def quantization_undeclared(scene: Scene) -> Iterator[Finding]:
     """
     launch = scene.need_launch()
     for name, model in subjects(scene, whole=True):
-        if model.config is None or model.format != "safetensors" or not reads_shards(launch, model):
+        if model.config is None or model.format != "safetensors" or not reads_shards(scene, model):
             continue
         declared = _declares(model.config) or launch.load_format == "bitsandbytes"
         unnamed = model.spec and model.spec.quantization and not model.spec.quant_method
@@ -232,7 +232,7 @@ def gpt_oss_experts(scene: Scene) -> Iterator[Finding]:
     launch = scene.need_launch("vllm", "sglang")
     for name, model in subjects(scene, whole=True):
         spec = model.spec
-        if not spec or spec.model_type != "gpt_oss" or not reads_shards(launch, model):
+        if not spec or spec.model_type != "gpt_oss" or not reads_shards(scene, model):
             continue
         plain = [t.name for t in model.tensors or () if t.name.endswith(".experts.down_proj")]
         if plain and spec.quant_method == "mxfp4":

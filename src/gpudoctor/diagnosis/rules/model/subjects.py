@@ -10,7 +10,7 @@ from gpudoctor.command.edits import set_flag
 from gpudoctor.diagnosis.findings import Fix, Severity, manual, tradeoff
 from gpudoctor.diagnosis.scene import Needs, Scene
 from gpudoctor.engines.launch import Launch
-from gpudoctor.memory.settings import hidden, hidden_config, within
+from gpudoctor.memory.settings import hidden_config, within
 from gpudoctor.model.types import Model
 from gpudoctor.model.weights import matching
 
@@ -26,17 +26,6 @@ class Subject(NamedTuple):
     model: Model
 
 
-def need_values(launch: Launch, *names: str) -> None:
-    """Leave the rule unchecked if the value of one of these flags or settings cannot be read."""
-    if flags := hidden(launch, *names):
-        raise Needs(f"the value of {flags[0]}")
-
-
-def need_own_config(launch: Launch) -> None:
-    if flags := hidden_config(launch):
-        raise Needs(f"the config that {flags[0]} gives")
-
-
 def subjects(scene: Scene, *, whole: bool = False) -> Iterator[Subject]:
     """The model and its draft.
 
@@ -44,8 +33,8 @@ def subjects(scene: Scene, *, whole: bool = False) -> Iterator[Subject]:
     only a head, such as EAGLE's, is left out.
     """
     model, speculation = scene.need_model(), scene.need_launch().speculation
-    if whole:
-        need_own_config(scene.need_launch())
+    if whole and (flags := hidden_config(scene.need_launch())):
+        raise Needs(f"the config that {flags[0]} gives")
     yield Subject("the model", model)
     draft = scene.draft
     if (
@@ -93,9 +82,10 @@ def reads_params(launch: Launch, model: Model) -> bool:
     return preferred or "config.json" not in model.files
 
 
-def reads_shards(launch: Launch, model: Model) -> bool:
+def reads_shards(scene: Scene, model: Model) -> bool:
     """Whether the engine will load `model.weight_files`."""
-    need_values(launch, "--load-format")
+    scene.need_readable("--load-format")
+    launch = scene.need_launch()
     if model.format == "mistral":
         return launch.load_format in ("auto", "mistral")
     own = (

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator
 
 from gpudoctor.base.units import counted
-from gpudoctor.diagnosis.findings import Finding, Fix, finding, manual
+from gpudoctor.command.edits import set_flag
+from gpudoctor.diagnosis.findings import Finding, Fix, finding, manual, tradeoff
 from gpudoctor.diagnosis.rule import Example, rule
 from gpudoctor.diagnosis.rules.model.any_family import layer_numbers
 from gpudoctor.diagnosis.rules.model.config import override
@@ -39,9 +40,9 @@ _NO_TOWER = {"zoo": "Qwen/Qwen3.5-4B", "damage": {"drop_keys": [r"\.visual\."]}}
 
 def compared(scene: Scene) -> Iterator[tuple[str, Model, Comparison]]:
     """Each checkpoint that will be loaded, against its layout."""
-    launch = scene.need_launch()
+    scene.need_readable("--task", "--runner", "--convert")
     for name, model in subjects(scene, whole=True):
-        if not reads_shards(launch, model) or model.config is None or _unread(model):
+        if not reads_shards(scene, model) or model.config is None or _unread(model):
             continue
         if (comparison := compare(model)) is None:
             known = model.tensors is not None and model.format == "safetensors"
@@ -91,11 +92,20 @@ def tensor_prefix(scene: Scene) -> Iterator[Finding]:
         yield finding(
             error_if(certain),
             f"the tensors of {name} start with {used}layers, and {architecture} has {usual}layers",
+            *_as_embedder(launch, found),
             *(upgrade if since else ()),
             manual(
                 f"rename the tensors from {used}* to {usual}*, or restore their own config.json"
             ),
         )
+
+
+def _as_embedder(launch: Launch, found: Comparison) -> list[Fix]:
+    """vLLM's pooling classes take a base model's names as they are."""
+    if not found.naming.bare or found.head or found.prefix or not in_range(launch, vllm=">=0.6.5"):
+        return []
+    flag, value = ("--runner", "pooling") if launch.has("--runner") else ("--task", "embed")
+    return [tradeoff(f"{flag} {value} (it gives embeddings, and no text)", set_flag(flag, value))]
 
 
 @rule(
@@ -127,7 +137,8 @@ def tensors_missing(scene: Scene) -> Iterator[Finding]:
             yield finding(
                 "error",
                 f"{name} has no {found.naming.head}.weight, and tie_word_embeddings is false",
-                *_head_fixes(found),
+                *_as_embedder(launch, found),
+                _head_fix(found),
             )
 
 
@@ -151,14 +162,10 @@ def _needs_head(launch: Launch, model: Model) -> bool:
     return generates(launch, model) and not spec.model_type.startswith("gemma")
 
 
-def _head_fixes(found: Comparison) -> list[Fix]:
+def _head_fix(found: Comparison) -> Fix:
     if found.naming.bare or any(re.match(r"score\.|classifier\.", n) for n in found.extra):
-        return [manual("this is an embedding or scoring checkpoint: serve it for that task")]
-    return [
-        manual(
-            "if the base model ties them, set tie_word_embeddings to true; else export the head too"
-        )
-    ]
+        return manual("this is an embedding or scoring checkpoint: serve it for that task")
+    return manual("if the base model ties them, set tie_word_embeddings to true; else export it")
 
 
 @rule(

@@ -13,7 +13,6 @@ from gpudoctor.diagnosis.rules.model.subjects import (
     generates,
     in_range,
     may_be,
-    need_values,
     without_images,
 )
 from gpudoctor.diagnosis.scene import Needs, NotApplicable, Scene
@@ -35,7 +34,7 @@ def tokenizer_of(scene: Scene) -> tuple[Launch, Model]:
     launch = scene.need_launch()
     if launch.value("--skip-tokenizer-init") or launch.value("--tokens-only"):
         raise NotApplicable
-    need_values(launch, "--tokenizer", "--tokenizer-path")
+    scene.need_readable("--tokenizer", "--tokenizer-path", "--tokenizer-mode")
     source = scene.checkpoints.get(launch.tokenizer) if launch.tokenizer else scene.need_model()
     if source is None or source.status != "found":
         raise Needs("the tokenizer's files")
@@ -50,7 +49,6 @@ def _borrow(launch: Launch) -> str:
 
 
 def _uses_mistral(launch: Launch, source: Model) -> bool:
-    need_values(launch, "--tokenizer-mode")
     mode = launch.value("--tokenizer-mode") or "auto"
     own = any(map(MISTRAL_VOCABULARY.fullmatch, source.files))
     return mode == "mistral" or (mode == "auto" and own and may_be(launch, vllm=">=0.12"))
@@ -180,7 +178,7 @@ def chat_template(scene: Scene) -> Iterator[Finding]:
     "default chat template is no longer allowed". transformers reads chat_template.jinja from 4.47.
     """
     launch, source = tokenizer_of(scene)
-    need_values(launch, "--chat-template")
+    scene.need_readable("--chat-template")
     model = scene.need_model()
     kind = model.spec.model_type if model.spec else ""
     built_in = kind in ("gpt_oss", "deepseek_v4") or (

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from gpudoctor.command.edits import SetEnv, set_flag
 from gpudoctor.diagnosis.findings import Finding, Fix, Severity, finding, manual, safe, tradeoff
 from gpudoctor.diagnosis.rule import Example, rule
-from gpudoctor.diagnosis.rules.model.subjects import need_values
 from gpudoctor.diagnosis.scene import Scene, need
 from gpudoctor.engines.runtime import near
 from gpudoctor.memory.context import LIFTING_VARIABLES, derived_limit, highest_limit, yarn_reach
@@ -121,7 +120,7 @@ def draft_context(scene: Scene) -> Iterator[Finding]:
     launch = scene.need_launch("sglang")
     if not (scene.draft and scene.draft.spec) or near(launch, "<0.5.1") or _lifted(scene):
         return
-    need_values(launch, "context")
+    scene.need_readable("--context-length")
     context = Run(launch, scene.need_model(), scene.need_spec(), scene.view).context
     limit = derived_limit(launch, scene.draft.spec)
     if limit and context > limit.tokens:

@@ -6,7 +6,6 @@ from math import gcd
 from gpudoctor.command.edits import DropFlag, set_flag
 from gpudoctor.diagnosis.findings import Finding, Fix, finding, manual, safe
 from gpudoctor.diagnosis.rule import Example, rule
-from gpudoctor.diagnosis.rules.model.subjects import need_values
 from gpudoctor.diagnosis.rules.parallel.shapes import EIGHT, cut, heads_divide, uneven
 from gpudoctor.diagnosis.scene import Scene, need
 from gpudoctor.engines.runtime import near
@@ -48,7 +47,7 @@ def parallel_experts(scene: Scene) -> Iterator[Finding]:
     if (experts := spec.experts) is None or not heads_divide(parts, spec):
         return
     launch, groups = scene.need_launch(), parts.expert_groups
-    need_values(launch, *ranks.REDUNDANCY)
+    scene.need_readable(*ranks.REDUNDANCY)
     redundant = ranks.redundant_experts(launch)
     total = experts.count + redundant
     if launch.engine == "sglang" and (parts.stage % groups or total % groups):

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from gpudoctor.base.units import counted
 from gpudoctor.diagnosis.findings import Cause, Finding, finding, manual
 from gpudoctor.diagnosis.rule import Example, rule
-from gpudoctor.diagnosis.rules.model.subjects import need_values
 from gpudoctor.diagnosis.scene import Needs, Scene, need
 from gpudoctor.engines.launch import Launch, Setting
 from gpudoctor.engines.runtime import near
@@ -81,7 +80,7 @@ def gpu_count(scene: Scene) -> Iterator[Finding]:
         raise Needs(f"how the executor {launch.executor} places its ranks")
     if "*" in launch.unknown:
         raise Needs("the value of the hidden arguments")
-    need_values(launch, *_SPREADING)
+    scene.need_readable(*_SPREADING)
     fallback = _falls_back_to_ray(scene)
     if ranks.on_ray(launch) or fallback:
         if scene.nodes:
@@ -113,7 +112,7 @@ def _unfilled_ids(scene: Scene) -> Iterator[Finding]:
     if named < wanted:
         if not ids or not all(map(str.isdecimal, ids)):
             raise Needs(f"the GPUs that {ranks.DEVICE_IDS} names")
-        need_values(launch, *_SPREADING)
+        scene.need_readable(*_SPREADING)
         yield finding(
             "error",
             f"the launch needs {counted(wanted, 'GPU')} on this node, "
@@ -181,7 +180,7 @@ def node_count(scene: Scene) -> Iterator[Finding]:
     """
     launch = scene.need_launch("vllm", "sglang")
     parts, nodes = ranks.split(launch), launch.nodes
-    need_values(launch, "tp", "pp", "dp")
+    scene.need_readable(*ranks.SIZES)
     rank, local = number(launch, "--node-rank"), number(launch, "--data-parallel-size-local")
     if nodes > 1 and launch.engine == "sglang" and parts.replicas > 1 and within(launch, "<0.5.22"):
         message = f"SGLang cannot spread {parts.replicas} replicas over {nodes} nodes"

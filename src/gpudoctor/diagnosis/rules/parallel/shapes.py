@@ -8,7 +8,6 @@ from gpudoctor.command.edits import DropFlag, set_flag
 from gpudoctor.core.spec import Spec
 from gpudoctor.diagnosis.findings import Finding, Fix, finding, manual, safe, tradeoff
 from gpudoctor.diagnosis.rule import Example, rule
-from gpudoctor.diagnosis.rules.model.subjects import need_values
 from gpudoctor.diagnosis.scene import NotApplicable, Scene
 from gpudoctor.memory import ranks
 from gpudoctor.memory.run import Run
@@ -58,7 +57,7 @@ def uneven(scene: Scene, what: str, parts: int, evidence: str, *fixes: Fix) -> F
 def cut(scene: Scene) -> tuple[ranks.Split, Spec]:
     """The split and the model, for a launch that cuts its layers at all."""
     launch = scene.need_launch("vllm", "sglang")
-    need_values(launch, *ranks.SPLITTING)
+    scene.need_readable(*ranks.SPLITTING)
     parts = ranks.split(launch)
     if max(parts.stage, parts.expert_groups, parts.expert_width) == 1:
         raise NotApplicable
@@ -169,7 +168,7 @@ def parallel_vision(scene: Scene) -> Iterator[Finding]:
     parts, spec = cut(scene)
     launch, vision = scene.need_launch(), section(spec.config, "vision_config")
     flag = "--mm-encoder-tp-mode"
-    need_values(launch, flag)
+    scene.need_readable(flag)
     whole = typed(launch, flag) == "data" or typed(launch, "--mm-enable-dp-encoder")
     if (
         whole
@@ -210,7 +209,7 @@ def parallel_context(scene: Scene) -> Iterator[Finding]:
     size = count(launch, flag) or 1
     if size == 1 or (count(launch, "--prefill-context-parallel-size") or 1) > 1:
         return
-    need_values(launch, *ranks.SPLITTING)
+    scene.need_readable(*ranks.SPLITTING)
     spec = scene.need_spec()
     copies = launch.tp if spec.latent else max(launch.tp // spec.kv_heads, 1)
     if launch.tp % size or size > copies:
@@ -242,7 +241,7 @@ def dp_attention(scene: Scene) -> Iterator[Finding]:
     launch = scene.need_launch("sglang")
     copies = ranks.split(launch).attention_replicas
     if copies > 1:
-        need_values(launch, "tp")
+        scene.need_readable(*ranks.SIZES)
     if launch.tp % copies:
         flag = launch.flags["dp"] if typed(launch, "--enable-dp-attention") else "--attn-dp-size"
         size = gcd(launch.tp, copies)

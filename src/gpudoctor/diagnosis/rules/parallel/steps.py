@@ -5,10 +5,9 @@ from collections.abc import Iterator
 from gpudoctor.command.edits import set_flag
 from gpudoctor.diagnosis.findings import Finding, Fix, finding, safe, tradeoff
 from gpudoctor.diagnosis.rule import Example, rule
-from gpudoctor.diagnosis.rules.model.subjects import need_values
 from gpudoctor.diagnosis.scene import Scene, need
 from gpudoctor.engines.runtime import near
-from gpudoctor.memory.batch import batch
+from gpudoctor.memory.batch import SEQS, TOKENS, batch
 from gpudoctor.memory.cache import cache
 from gpudoctor.memory.context import derived_limit
 from gpudoctor.memory.run import Run
@@ -34,7 +33,7 @@ def batch_tokens(scene: Scene) -> Iterator[Finding]:
     launch = scene.need_launch("vllm")
     if launch.batch_tokens is None:
         return
-    need_values(launch, "context")
+    scene.need_readable("--max-model-len")
     spec = scene.need_spec()
     need(launch.context or derived_limit(launch, spec), "the model's longest context")
     run = Run(launch, scene.need_model(), spec, scene.view)
@@ -72,7 +71,7 @@ def batch_seqs(scene: Scene) -> Iterator[Finding]:
     launch = scene.need_launch("vllm")
     if launch.batch_tokens is None and launch.max_seqs is None:
         return
-    need_values(launch, "batch_tokens", "max_seqs")
+    scene.need_readable(TOKENS, SEQS)
     step = batch(Run(launch, scene.need_model(), scene.need_spec(), scene.view))
     if step.tokens >= step.seqs:
         return
@@ -125,7 +124,7 @@ def batch_state_block(scene: Scene) -> Iterator[Finding]:
     delta_net = "linear_num_value_heads" in spec.text or "linear_attn_config" in spec.text
     if not delta_net and typed(launch, "--mamba-cache-mode") != "align":
         return
-    need_values(launch, "batch_tokens", "--mamba-ssm-cache-dtype")
+    scene.need_readable(TOKENS, "--mamba-ssm-cache-dtype")
     run = Run(launch, scene.need_model(), spec, scene.view)
     step = batch(run).tokens
     if (block := cache(run, run.stages[-1], step).block) > step:
@@ -157,7 +156,7 @@ def batch_video(scene: Scene) -> Iterator[Finding]:
     spec = scene.need_spec()
     if spec.model_type != "gemma4" or spec.text.get("use_bidirectional_attention") != "vision":
         return
-    need_values(launch, "batch_tokens")
+    scene.need_readable(TOKENS)
     run = Run(launch, scene.need_model(), spec, scene.view)
     step, limits = batch(run).tokens, section(launch.given, "--limit-mm-per-prompt")
     if step < GEMMA4_VIDEO_TOKENS and not run.text_only and "video" not in limits:

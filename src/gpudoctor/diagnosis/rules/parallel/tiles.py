@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from gpudoctor.command.edits import set_flag
 from gpudoctor.diagnosis.findings import Finding, finding, manual, safe
 from gpudoctor.diagnosis.rule import Example, rule
-from gpudoctor.diagnosis.rules.model.subjects import need_values
 from gpudoctor.diagnosis.rules.parallel.blocks import quantised_edges, weight_schemes
 from gpudoctor.diagnosis.rules.parallel.shapes import EIGHT, heads_divide, other_sizes
 from gpudoctor.diagnosis.scene import Scene
@@ -55,7 +54,7 @@ def marlin_tiles(scene: Scene) -> Iterator[Finding]:
     if not _only_marlin(scene):
         return
     launch, spec = scene.need_launch(), scene.need_spec()
-    need_values(launch, "quantization", *ranks.SPLITTING)
+    scene.need_readable("--quantization", *ranks.SPLITTING)
     parts, method = ranks.split(launch), str(spec.quant_method)
     if not heads_divide(parts, spec):
         return
