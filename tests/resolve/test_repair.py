@@ -100,7 +100,26 @@ def test_a_context_that_was_asked_for_is_never_cut(bench):
     report = bench.plan(
         bench.machine("RTX 4090"), "meta-llama/Llama-3.1-8B-Instruct", context=131072
     )
-    assert report.resolved is None or "131072" in report.resolved.command
+    assert (report.verdict, report.resolved) == ("fail", None)
+
+
+@pytest.mark.parametrize(("context", "verdict"), [(16_384, "pass"), (131_072, "fail")])
+def test_a_plan_for_sglang_holds_the_context_although_it_would_start_without(
+    bench, context, verdict
+):
+    file = bench.machine("RTX 4090", packages={"sglang": "0.5.9"})
+    assert bench.plan(file, "meta-llama/Llama-3.1-8B-Instruct", context=context).verdict == verdict
+
+
+def test_a_multimodal_model_gives_up_context_before_precision(bench):
+    report = bench.plan(bench.machine("L40S:2", vllm="0.35.0"), "google/gemma-4-31B-it")
+    assert report.resolved.command.endswith("--tensor-parallel-size 2 --max-model-len auto")
+
+
+def test_a_smaller_checkpoint_must_fit_each_replica(bench):
+    report = bench.judge(bench.machine("RTX 4090:4"), f"vllm serve {bench.model(MEDIUM)} -dp 4")
+    said = " ".join(fix.text for fix in report.findings[0].fixes)
+    assert "8-bit" not in said and "4-bit" in said
 
 
 def test_an_old_card_gets_a_dtype_that_it_has(bench):

@@ -10,10 +10,12 @@ from gpudoctor.core.families import unsupported
 from gpudoctor.diagnosis.findings import Finding, Fix, manual
 from gpudoctor.diagnosis.scene import Scene
 from gpudoctor.machine.sandbox import Sandbox
+from gpudoctor.memory.estimator import USEFUL_CONTEXT
+from gpudoctor.memory.ranks import split
 from gpudoctor.resolve.placement import placements
 from gpudoctor.resolve.repair import MEMORY_CAUSES
 
-_USEFUL_CONTEXT = 4096
+_ORDINARY_CONTEXT = 4096
 _GPU_COUNTS = (2, 4, 8, 16, 32)
 # Bytes for each weight with its scales, and the usual names.
 _QUANTISATIONS = ((1.02, "an 8-bit checkpoint (FP8)"), (0.56, "a 4-bit checkpoint (AWQ or GPTQ)"))
@@ -34,7 +36,7 @@ def _more_gpus(scene: Scene) -> Iterator[Fix]:
         update={"used_mib": 0, "processes": (), "mig": None, "uuid": None, "pci": None}
     )
     bare = replace(scene.command, sandbox=Sandbox())
-    context = min(scene.budget.context, _USEFUL_CONTEXT) if scene.budget else None
+    context = min(scene.budget.context, _ORDINARY_CONTEXT) if scene.budget else None
     have = len(scene.view.reachable or ())
     for count in (count for count in _GPU_COUNTS if count > have and not card.integrated):
         host = scene.machine.model_copy(update={"gpus": (card,) * count, "env": {}})
@@ -48,10 +50,9 @@ def _more_gpus(scene: Scene) -> Iterator[Fix]:
             )
             budget = memory.estimate(launch, scene.need_model(), larger.view, scene.draft)
             if budget and budget.fit == "yes":
-                split = f"tensor size {placement.tp}" + f", {placement.pp} stages" * (
-                    placement.pp > 1
-                )
-                yield manual(f"it fits on {count} x {card.name or 'this GPU'} ({split})")
+                stages = f", {placement.pp} stages" if placement.pp > 1 else ""
+                cards = f"{count} x {card.name or 'this GPU'}"
+                yield manual(f"it fits on {cards} (tensor size {placement.tp}{stages})")
                 return
             break
 
@@ -60,22 +61,25 @@ def _smaller_checkpoint(scene: Scene) -> Iterator[Fix]:
     budget, launch = scene.budget, scene.need_launch()
     if budget is None or scene.need_spec().quantization or launch.quantization:
         return
-    used = launch.tp * launch.pp
-    devices = used if "tp" not in launch.flags else max(used, len(scene.view.devices or ()))
+    replicas = split(launch).replicas
+    if replicas > 1 and scene.need_spec().experts:  # one replica does not hold the whole model
+        return
+    used, visible = launch.tp * launch.pp, len(scene.view.devices or ())
+    devices = used if "tp" not in launch.flags else max(used, visible // replicas)  # of a replica
     room = (budget.weights + budget.kv - budget.margin) * devices
-    cache = budget.kv_needed * used * min(1, _USEFUL_CONTEXT / budget.context)
+    cache = budget.kv_needed * used * min(1, _ORDINARY_CONTEXT / budget.context)
     bytes_now = 4 if launch.dtype == "float32" else 2
     for size, name in _QUANTISATIONS:
         weights = budget.weights * used * size / bytes_now
         if weights + cache <= room:
-            where = f"these {devices} GPUs" if devices > 1 else "this GPU"
+            where = f"these {devices * replicas} GPUs" if devices * replicas > 1 else "this GPU"
             yield manual(f"{name} of this model, about {gib(weights)}, fits on {where}")
             return
 
 
 def _shorter_context(scene: Scene) -> Iterator[Fix]:
     budget = scene.budget
-    if budget and 1024 <= budget.longest_context < budget.context:
+    if budget and USEFUL_CONTEXT <= budget.longest_context < budget.context:
         yield manual(f"a context of up to {budget.longest_context:,} tokens fits as it is")
 
 

@@ -9,6 +9,8 @@ from gpudoctor.diagnosis.engine import diagnose
 from gpudoctor.diagnosis.findings import Fix, safe, tradeoff
 from gpudoctor.diagnosis.rule import Rule
 from gpudoctor.diagnosis.scene import Scene
+from gpudoctor.memory import Budget
+from gpudoctor.memory.settings import within
 from gpudoctor.resolve.placement import placements
 from gpudoctor.resolve.repair import Repair, Step, in_force, repair
 
@@ -52,7 +54,7 @@ def _self_sized(found: Repair, rules: Sequence[Rule], wanted: Wanted) -> Repair:
     """Where the context had to be cut, let an engine that can measure it do the cutting."""
     launch = found.scene.need_launch()
     flag = launch.flags["context"]
-    measures = launch.engine == "vllm" and launch.release and launch.release.within(">=0.14")
+    measures = launch.engine == "vllm" and within(launch, ">=0.14")
     if not measures or launch.context is None or wanted.context or wanted.concurrency > 1:
         return found
     text = f"{flag} auto (the full context does not fit; vLLM serves the longest that does)"
@@ -78,6 +80,8 @@ def _as_choice(placing: Fix) -> Fix:
 
 def _for_concurrency(found: Repair, rules: Sequence[Rule], wanted: Wanted) -> Repair | None:
     budget, launch = found.scene.budget, found.scene.need_launch()
+    if wanted.context and budget and _beyond_the_device(budget):
+        return None
     if wanted.concurrency == 1 or budget is None:
         return found
     context: int | None = budget.context
@@ -96,6 +100,12 @@ def _for_concurrency(found: Repair, rules: Sequence[Rule], wanted: Wanted) -> Re
             return None
         found, budget = shorter, shorter.scene.budget
     return found
+
+
+def _beyond_the_device(budget: Budget) -> bool:
+    """SGLang starts even if no setting could give it room for one request."""
+    needed = budget.weights + budget.kv_needed - budget.margin
+    return budget.judged and needed > budget.total - budget.others
 
 
 def _with_parsers(found: Repair, rules: Sequence[Rule]) -> Repair:

@@ -16,7 +16,7 @@ from gpudoctor.machine.view import View
 from gpudoctor.memory import Budget
 from gpudoctor.memory.batch import V0_CHUNKS_ABOVE
 from gpudoctor.memory.cache import LONGEST
-from gpudoctor.memory.estimator import USEFUL_CONTEXT
+from gpudoctor.memory.estimator import ENCODER, USEFUL_CONTEXT
 
 Changes = dict[Setting, Any]
 Test = Callable[[Budget], bool]
@@ -67,11 +67,19 @@ def change(scene: Scene, changes: Changes, cost: str | None = None) -> Fix:
     return tradeoff(f"{words} ({cost})", *edits)
 
 
+def cramps_encoder(scene: Scene, budget: Budget) -> bool:
+    """Whether little is left for vLLM's profiling of an encoder, which is not estimated."""
+    profiled = ENCODER in budget.unmodelled and scene.need_launch().engine == "vllm"
+    return profiled and budget.kv - budget.kv_needed < GIB
+
+
 def cache_cures(scene: Scene, budget: Budget) -> list[Fix]:
     """Ways to a cache that holds one request, mildest first; a tight one if no other will do."""
     if budget.weights >= budget.total - budget.others:
         return []
-    clear = list(_cures(scene, budget, lambda b: b.fit == "yes"))
+    clear = list(_cures(scene, budget, lambda b: b.fit == "yes" and not cramps_encoder(scene, b)))
+    if not clear and ENCODER in budget.unmodelled:
+        clear = list(_cures(scene, budget, lambda b: b.fit == "yes"))
     if clear or budget.fit != "no":
         return clear
     return list(_cures(scene, budget, lambda b: b.fit != "no" and b.kv >= b.kv_needed))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from gpudoctor.base.units import GIB, counted, gib
+from gpudoctor.base.units import counted, gib
 from gpudoctor.diagnosis.findings import Finding, Fix, finding, manual
 from gpudoctor.diagnosis.rule import Example, rule
 from gpudoctor.diagnosis.rules.memory.claims import refuses_to_start
@@ -10,14 +10,15 @@ from gpudoctor.diagnosis.rules.memory.cures import (
     budget_when_idle,
     cache_cures,
     change,
+    cramps_encoder,
     first_that,
     need_budget,
 )
 from gpudoctor.diagnosis.rules.memory.wording import evict, place, size, sums, tenants
 from gpudoctor.diagnosis.scene import Needs, Scene
-from gpudoctor.memory import Budget
+from gpudoctor.memory import Budget, devices
 from gpudoctor.memory.context import derived_limit
-from gpudoctor.memory.estimator import ENCODER, USEFUL_CONTEXT
+from gpudoctor.memory.estimator import USEFUL_CONTEXT
 from gpudoctor.memory.settings import dated
 from gpudoctor.memory.weights import TABLES
 
@@ -78,11 +79,9 @@ def _narrower(scene: Scene) -> Iterator[Fix]:
 
 
 def _unused(scene: Scene) -> Iterator[str]:
-    visible, used = (
-        len(scene.view.devices or ()),
-        len(scene.need_devices() if scene.view.devices else ()),
-    )
-    if visible > used and scene.need_launch().engine != "core":
+    launch = scene.need_launch()
+    visible, used = len(scene.view.devices or ()), len(devices(launch, scene.view))
+    if visible > used and launch.engine != "core":
         yield f"the command uses {used} of the {counted(visible, 'visible GPU')}"
 
 
@@ -245,14 +244,9 @@ def memory_left_out(scene: Scene) -> Iterator[Finding]:
     several GiB and is not estimated here. It is listed as unchecked, and is a warning where
     little is left for it.
     """
-    launch, budget = scene.need_launch(), need_budget(scene)
-    left = budget.kv - budget.kv_needed
-    if (
-        ENCODER in budget.unmodelled
-        and budget.fit == "yes"
-        and left < GIB
-        and launch.engine == "vllm"
-    ):
+    budget = need_budget(scene)
+    if budget.fit == "yes" and cramps_encoder(scene, budget):
+        left = budget.kv - budget.kv_needed
         yield finding(
             "warning",
             f"only {size(left)} is left on GPU {budget.device} for the encoder's profiling run",
