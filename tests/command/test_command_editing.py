@@ -81,9 +81,19 @@ def test_new_arguments_go_into_the_script_and_unknown_ones_stay_unknown():
     command = read("sh -c 'pip install x\n# go\nvllm serve m \\\n --port $P | tee log\n' sh")
     edited = with_args(command, ["m", "-tp", "2", *command.args[1:]])
     assert edited.unknown_args == {4}
-    assert (
-        render(edited) == """sh -c 'pip install x; vllm serve m -tp 2 --port "$P" | tee log' sh"""
-    )
+    assert render(edited) == """sh -c 'pip install x; vllm serve m -tp 2 --port $P | tee log' sh"""
+
+
+def test_an_unquoted_variable_may_still_be_several_words_or_none(run):
+    line = render(read('vllm serve m $MORE "$ONE" $NONE {1..2}'))
+    assert run(["bash", "-c", line], MORE="-tp 2", ONE="a b")[0] == [
+        "m",
+        "-tp",
+        "2",
+        "a b",
+        "1",
+        "2",
+    ]
 
 
 @pytest.mark.parametrize("script", [False, True])

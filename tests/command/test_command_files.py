@@ -73,7 +73,7 @@ def test_compose_leaves_an_unset_variable_unknown(read):
     command = found.command
     assert (command.args, command.unknown_args) == (("${MODEL}", "--port", "80", "${MORE}"), {0, 3})
     assert command.sandbox.unknown_env == {"HF_TOKEN", "CUDA_VISIBLE_DEVICES"}
-    assert render(command).endswith('vllm/vllm-openai:"${TAG}" "${MODEL}" --port 80 "${MORE}"')
+    assert render(command).endswith('vllm/vllm-openai:"${TAG}" ${MODEL} --port 80 ${MORE}')
 
 
 def test_compose_services_run_together_unless_profiles_part_them(read):
@@ -232,6 +232,20 @@ def test_a_batch_script(read, tmp_path):
         ("N=1; ((N++))", False),
         ("N=1; source settings.sh", False),
         ("source settings.sh; N=2", True),
+        ("N=1; nvidia-smi -L | grep -q H100 && N=2", False),
+        ("N=1; (( M > 2 )) && export N=2", False),
+        ("N=1; [ -e a ] && [ -e b ] || N=2", False),
+        ("export M=1 && export N=2", True),
+        ("N=1; let N=N+1", False),
+        ("N=1; printf -v N %d 2", False),
+        ("N=(1 3); N[0]=2", False),
+        ('N=1; eval "$(python settings.py)"', False),
+        ('N=2; eval "$(conda shell.bash hook)"', True),
+        ("N=1; export $(xargs < .env)", False),
+        ("source .env; N=${N:-1}", False),
+        ("source helpers.sh; N=${N:-2}", True),
+        ("N=${1:-2}", True),
+        ("set -- 2; N=${1:-1}", False),
         ("N=$(nproc)", False),
         ("N=1; N=$(\n# the card's\nnproc)", False),
     ],
@@ -240,6 +254,83 @@ def test_a_value_that_depends_on_the_run_is_unknown(read, setting, known):
     (found,) = read("run.sh", f"{setting}\nvllm serve m -tp $N\n")
     assert found.command.unknown_args == (set() if known else {2})
     assert not known or found.command.args[2] == "2"
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "run() { vllm serve m -tp ${1:-1}; }\nrun 2",
+        "run() { vllm serve m -tp $N; }\nN=2\nrun\nN=1",
+        "N=1\nrun() { vllm serve m -tp $N; }\nN=2 run",
+    ],
+)
+def test_what_differs_between_the_calls_of_a_function_is_unknown(read, script):
+    (found,) = read("run.sh", script)
+    assert found.command.unknown_args == {2}
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        'C="vllm serve m"\nif a; then C="$C -x"; else C+=" -y"; fi\n[ b ] && C+=" -z"\n$C --port 1',
+        'C=(vllm serve m)\n[ a ] && C+=(-x)\n[ b ] && C+=(-y)\n"${C[@]}" --port 1',
+    ],
+)
+def test_a_command_that_branches_add_to_keeps_its_beginning(read, script):
+    (found,) = read("run.sh", script)
+    assert render(found.command) == "vllm serve m $C_REST --port 1"
+    assert found.command.unknown_args == {1}
+
+
+def test_lines_that_only_speak_of_a_launch_are_none(read):
+    (found,) = read(
+        "run.sh",
+        """
+        step "Starting vllm serve on port $PORT"
+        docker exec old pkill -f "vllm serve"
+        vllm serve --help | head
+        docker run vllm/vllm-openai --version
+        ssh box "vllm serve org/m" || die "vllm serve failed"
+        """,
+    )
+    assert found.command.args == ("org/m",)
+
+
+def test_earlier_lines_may_provide_the_model_and_the_engine(read):
+    first, second = read("run.sh", "echo go\nvllm serve a\nconda activate x\nvllm serve b")
+    assert (first.command.scripted, first.command.own_python) == (False, False)
+    assert (second.command.scripted, second.command.own_python) == (True, True)
+
+
+def pod(*keys):
+    return "\n    ".join(["kind: Pod\nspec:\n  containers:\n  - image: vllm/vllm-openai", *keys])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        pod("args: [m, -tp, $(n)]", "env: [{name: n, valueFrom: {secretKeyRef: {key: n}}}]"),
+        pod("args: [m, -tp, '{{inputs.parameters.n}}']"),
+        pod("command: [sh, -c, 'vllm serve m -tp ${N:-1}']", "envFrom: [configMapRef: {name: c}]"),
+        "services: {a: {image: i, env_file: x, command: [sh, -c, 'vllm serve m -tp $${N:-1}']}}",
+    ],
+)
+def test_a_value_that_the_deployment_brings_is_unknown(read, text):
+    (found,) = read("a.yaml", text)
+    assert found.command.unknown_args == {2}
+
+
+def test_a_pods_relative_paths_start_in_its_working_folder(read):
+    keys = pod("args: [m]", "workingDir: /w", "volumeMounts: [{name: v, mountPath: /w}]")
+    (found,) = read("a.yaml", keys + "\n  volumes: [{name: v, hostPath: {path: /srv}}]")
+    assert found.command.sandbox.host_path("m") == "/srv/m"
+
+
+def test_a_secret_that_a_snapshot_masked_is_not_taken_for_the_value(read):
+    compose = "services: {a: {image: vllm/vllm-openai, environment: [HF_TOKEN=$HF_TOKEN]}}"
+    for name, text in (("a.yaml", compose), ("a.sh", "HF_TOKEN=$HF_TOKEN vllm serve m")):
+        (found,) = read(name, text, HF_TOKEN="***")
+        assert (found.command.sandbox.env, found.command.sandbox.unknown_env) == ({}, {"HF_TOKEN"})
 
 
 def test_only_launches_that_overlap_share_a_group(read):

@@ -39,6 +39,9 @@ def box(options):
         ("nohup timeout -k 5 1h taskset -c 0-7 numactl -N 0 vllm serve", "vllm", "serve", "vllm"),
         ("uv run --frozen --extra gpu vllm serve", "vllm", "serve", "vllm"),
         ("uv run -m sglang.launch_server", "sglang", "module", "python"),
+        ("uvx vllm@0.11.0 serve", "vllm", "serve", "vllm@0.11.0"),
+        ("cd app && . v/bin/activate && vllm serve", "vllm", "serve", "app/v/bin/vllm"),
+        ("docker run own conda run --name x vllm serve", "vllm", "serve", "vllm"),
         ("conda run -n x --no-capture-output vllm serve", "vllm", "serve", "vllm"),
         ("source v/bin/activate && vllm serve", "vllm", "serve", "v/bin/vllm"),
         (f"docker --context x container run -itd {IMAGE}", "vllm", "image", None),
@@ -100,6 +103,12 @@ def test_the_engine_is_still_read_behind_an_unknown_wrapper(line):
         '!vllm serve m --name "a b" >log 2>&1 -tp 2 &',
         "vllm serve m --name $'a\\x20b' -tp 2 |& tee log",
         "N='a b'; F='-tp 2'; vllm serve ${M:-m} --name \"$N\" $F",
+        "nohup vllm serve m \\\n  --name 'a b' -tp 2 \\\n  > log 2>&1 &",
+        "$ vllm serve m --name 'a b' -tp 2 \\\n    > log",
+        "$ vllm serve \\\n> m --name 'a b' -tp 2",
+        "vllm serve m `\n  --name 'a b' ^\n  -tp 2",
+        "F=(-tp 2); C=\"vllm serve m --name 'a b' ${F[@]}\"; eval $C",
+        "F=(-tp 2); sh -c \"vllm serve m --name 'a b' ${F[*]}\"",
         "F=(--name 'a b'); F+=(-tp 2); vllm serve m \"${F[@]}\"",
         "\ufeffvllm serve\u00a0m \u2014name \u201ca b\u201d \u2013tp 2",
     ],
@@ -127,6 +136,43 @@ def test_blanks_to_fill_in_are_unknown():
     command = read("docker run -e HF_TOKEN=<your token> own:<tag> vllm serve <MODEL> -tp 2 <in")
     assert (command.args, command.unknown_args) == (("<MODEL>", "-tp", "2"), {0})
     assert read("""eval "vllm serve m --x '$JSON'" """).unknown_args == {2}
+
+
+def test_what_the_shell_fills_in_from_files_or_a_list_is_unknown():
+    command = read("vllm serve hub/snapshots/* --a ~me/x --b {1..8} --c '*' --d {x:1,y:2}")
+    assert command.unknown_args == {0, 2, 4}
+
+
+@pytest.mark.parametrize(
+    ("line", "own", "venv"),
+    [
+        ("vllm", False, None),
+        (". v/bin/activate && vllm", False, None),
+        ("docker run own uv run vllm", False, None),
+        ("cd app && uv run vllm", True, "app/.venv/bin"),
+        ("uv run --with vllm vllm", True, None),
+        ("conda run -n x vllm", True, None),
+        ("conda activate x && vllm", True, None),
+        ("pip install vllm && vllm", True, None),
+        (". $VENV/bin/activate; vllm", True, None),
+        ("$BIN/vllm", True, None),
+    ],
+)
+def test_whether_path_tells_the_interpreter(line, own, venv):
+    command = read(f"{line} serve m")
+    assert (command.own_python, command.layout.venv) == (own, venv)
+
+
+@pytest.mark.parametrize(
+    "line", ["pushd /a;", "env -C /a", "uv run --directory /a", "srun --chdir=/a", "cd $X; cd /a;"]
+)
+def test_relative_paths_follow_a_change_of_folder(line):
+    assert read(f"{line} vllm serve m").sandbox.host_path("m") == "/a/m"
+
+
+def test_apptainer_takes_mounts_from_its_variable():
+    sandbox = read("apptainer exec -e i vllm serve m", APPTAINER_BIND="/a:/b").sandbox
+    assert sandbox.host_path("/b/m") == "/a/m"
 
 
 def test_what_is_not_known_stays_unknown():

@@ -4,6 +4,7 @@ import shlex
 
 import pytest
 
+from gpudoctor.check import Options, check
 from gpudoctor.diagnosis.catalog import builtin_rules
 
 OFFICIAL = "-v {m}:{m} vllm/vllm-openai:v0.19.1"
@@ -139,6 +140,8 @@ def test_a_fault_is_named_alone_and_repaired(bench, line, machine, rule, repair)
         ),
         (f"docker run --gpus 0,1 {OFFICIAL} {{m}}", {}, "container-gpus-value"),
         (f"docker run --gpus device=GPU-1234 --cpus 4 --newer x {OFFICIAL} {{m}}", {}, None),
+        (f"docker run --gpus 1 --mount $SPEC -v <here>:<there> {OFFICIAL} {{m}}", {}, None),
+        (f"docker run --gpus 1 -p 80:80 {OFFICIAL} {{m}} $MORE", {}, None),
         (f"docker run $OPTIONS {OFFICIAL} {{m}}", {}, None),
         (
             f"docker run --gpus 1 -p 22:22 -p 80:90 {OLD} --model {{m}} --device cuda --port 90",
@@ -162,3 +165,46 @@ def test_a_launch_that_starts_is_not_failed(bench, line, machine, warning):
     report, _ = judge(bench, line, machine)
     assert report.verdict == "pass"
     assert {f.rule for f in report.findings} & OURS == ({warning} if warning else set())
+
+
+POD = """
+kind: Service
+metadata: {name: vllm}
+spec: {ports: [{port: 80}]}
+---
+kind: Pod
+spec:
+  containers:
+  - image: vllm/vllm-openai:v0.19.1
+    resources: {limits: {nvidia.com/gpu: 1}}
+    readinessProbe: {httpGet: {port: 80}}
+    command: [sh, -c, "env -u VLLM_PORT vllm serve m %s"]
+"""
+SWARM = """
+services:
+  chat:
+    image: vllm/vllm-openai:v0.19.1
+    command: m
+    deploy:
+      resources:
+        reservations:
+          generic_resources: [{discrete_resource_spec: {kind: NVIDIA-GPU, value: 1}}]
+"""
+
+
+@pytest.mark.parametrize(
+    ("text", "rules"),
+    [
+        (POD % "", {"pod-probe-port"}),
+        (POD % "--config /etc/flags.yaml", set()),
+        (POD % "--host 127.0.0.1 & proxy", set()),
+        (SWARM, set()),
+    ],
+)
+def test_a_deployment_is_failed_only_for_what_it_shows(bench, tmp_path, text, rules):
+    (tmp_path / "deploy.yaml").write_text(text)
+    models = {"m": bench.model("Qwen/Qwen2.5-1.5B-Instruct")}
+    options = Options(machine=[bench.machine("L4")], model_map=models)
+    report = check(options=options, files=[str(tmp_path / "deploy.yaml")])
+    assert report.verdict == ("fail" if rules else "pass")
+    assert {found.rule for found in report.findings} & OURS == rules

@@ -102,6 +102,19 @@ def test_a_hidden_value_is_unknown_and_no_mistake():
     assert (launch.mistakes, launch.unknown) == ((), {"--tensor-parallel-size", "*"})
 
 
+@pytest.mark.parametrize(
+    ("args", "unknown"),
+    [
+        ("$MODEL", {"--model"}),
+        ('"$@"', {"--model", "*"}),
+        ("m --served-model-name $NAME", {"--served-model-name"}),
+        ("m --served-model-name a $MORE", {"--served-model-name", "*"}),
+    ],
+)
+def test_a_hidden_word_may_be_the_model_or_more_flags(args, unknown):
+    assert read(f"vllm serve {args}").unknown == unknown
+
+
 def test_defaults_are_the_releases():
     assert read("vllm serve m", "0.8.5").value("--gpu-memory-utilization") == 0.9
     assert read("vllm serve m", "0.8.5").value("--swap-space") == 4

@@ -1,5 +1,6 @@
 """A launch command, split into its wrappers and the engine's own arguments."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
@@ -9,6 +10,7 @@ from gpudoctor.command.words import Nest, Word
 from gpudoctor.machine.sandbox import Runner, Sandbox
 
 Engine = Literal["vllm", "sglang", "core"]
+Entry = Literal["serve", "module", "image"]  # `vllm serve`, `python -m ...`, an entry point
 SlipKind = Literal["typography", "entry-point", "misplaced", "one-word", "shell"]
 
 
@@ -41,6 +43,7 @@ class Pod:
     probes: tuple[HealthProbe, ...] = ()
     services: frozenset[str] = frozenset()  # those named after an engine, which set variables
     alone: bool = True  # no other container could answer on the pod's ports
+    unread_env: bool = False  # a ConfigMap that is not in the input sets variables
 
 
 @dataclass(frozen=True)
@@ -85,13 +88,15 @@ class Layout:
     origins: dict[str, Word] = field(default_factory=dict)  # of each variable's value
     dropped: dict[str, tuple[str, str]] = field(default_factory=dict)  # value, and what dropped it
     unread: list[str] = field(default_factory=list)  # env files
+    prepared: bool = False  # a tool or an earlier command provides the engine's packages
+    venv: str | None = None  # the bin folder in which that tool is expected to keep them
 
 
 @dataclass(frozen=True)
 class Command:
     words: tuple[str, ...]  # all of it, as typed
     engine: Engine | None  # None: no launch was found in it
-    entry: Literal["serve", "module", "image"]  # `vllm serve`, `python -m ...`, an entry point
+    entry: Entry
     args: tuple[str, ...]  # what the engine's parser gets
     sandbox: Sandbox
     executable: str | None = None  # the word that starts the engine: `vllm`, or a Python
@@ -111,7 +116,28 @@ class Command:
     @property
     def scripted(self) -> bool:
         """Other commands of a script run first, and may make what the launch needs."""
-        return any(isinstance(word, Nest) and word.before.strip() for word in self.source.words)
+        return any(nest.preceded or nest.before.strip() for nest in self.nests)
+
+    @property
+    def backgrounded(self) -> bool:
+        """A script goes on while the engine runs, and may start another server."""
+        return any(re.search(r"(?<![&>|])&(?![&>])\s*\S", nest.behind) for nest in self.nests)
+
+    @property
+    def own_python(self) -> bool:
+        """The engine's interpreter is not simply the one behind `executable` on today's PATH."""
+        if self.engine is None or self.sandbox.runner:
+            return False
+        if self.executable is None:
+            return True
+        return self.layout.prepared or (
+            "PATH" in self.sandbox.unknown_env and "/" not in self.executable
+        )
+
+    @property
+    def nests(self) -> tuple[Nest, ...]:
+        """The scripts that the launch stands in, from the outside in."""
+        return tuple(word for word in self.source.words if isinstance(word, Nest))
 
     @property
     def container_options(self) -> tuple[Option, ...]:

@@ -1,16 +1,16 @@
 """The state of reading a command from left to right."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 from typing import Any
 
 from gpudoctor.command.command import Layout, Slip, Source, Wrapper
-from gpudoctor.command.lexer import Variables, from_environment
-from gpudoctor.command.options import Option, Syntax, scan
+from gpudoctor.command.lexer import OPEN, Variables, from_environment
+from gpudoctor.command.options import Option, Syntax, scan, values
 from gpudoctor.command.words import Word
-from gpudoctor.machine.sandbox import Mount, Sandbox
+from gpudoctor.machine.sandbox import Sandbox
 
 
 @dataclass
@@ -86,13 +86,17 @@ class Cursor:
         }
         merged = {**env, **sandbox.env}
         known = from_environment({k: value for k, value in merged.items() if value is not None})
+        if self.layout.unread or (self.source.pod and self.source.pod.unread_env):
+            known[OPEN] = ()
         return known | {n: [Word(f"${n}", False, f'"${n}"')] for n in sandbox.unknown_env}
 
     def change_folder(self, folder: Word) -> None:
-        """Relative paths now start there, which a mount on "." expresses."""
-        host = self.sandbox.host_path(folder.text) if folder.known else None
-        others = [mount for mount in self.sandbox.mounts if mount.target != "."]
-        self.update(mounts=(*others, Mount(host, ".")))
+        self.sandbox = self.sandbox.in_folder(folder.text if folder.known else None)
+
+    def follow_folder(self, options: Sequence[Option], *names: str) -> None:
+        """Change to the folder that one of these options gives."""
+        for folder in values(options, *names)[-1:]:
+            self.change_folder(folder)
 
 
 def host_source(word: Word, text: str) -> str | None:

@@ -43,6 +43,7 @@ _NEVER_THE_ENGINES = {
     "--restart": ".+", "--name": ".+", "--rm": None, "--privileged": None,
 }  # fmt: skip
 COMMON_OPTIONS = {*_NEVER_THE_ENGINES, *SYNTAX.aliases.values(), "--entrypoint"}
+_ENGINE_WORD = re.compile(r"(?:.*/)?(?:vllm|sglang)(?:\.[\w.]+)?")
 _IMAGE = re.compile(r"[a-z0-9][\w.:-]*/[\w./:@-]+|[a-z0-9][\w.-]*:[\w.-]+")
 
 
@@ -102,7 +103,10 @@ def _stands_for_options(words: Sequence[Word], at: int) -> bool:
 def _move_misplaced(cursor: Cursor, program: str, image_at: int) -> bool:
     words, moved = cursor.words, False
     at = image_at + 1
+    engine_at = next((i for i in range(at, len(words)) if _ENGINE_WORD.fullmatch(words[i].text)), 0)
     while at < len(words):
+        if not is_option(words[at].text):  # the options up to the engine are this program's
+            at = max(at, engine_at)
         found = scan(words[at : at + 2], 0, SYNTAX)[0][:1]
         if not found or not _is_misplaced(found[0]) or words[at].text[1:3].isalpha():
             at += 1
@@ -198,8 +202,7 @@ def _sandbox(cursor: Cursor, wrapper: Wrapper) -> None:
         ports=() if host_network else tuple(read_ports(options)),
         host_network=host_network,
     )
-    for folder in values(options, "--workdir")[-1:]:
-        cursor.change_folder(folder)
+    cursor.follow_folder(options, "--workdir")
 
 
 def _gpus(wrapper: Wrapper, devices: Sequence[str]) -> GpuRequest | None:
@@ -248,6 +251,7 @@ def read_mounts(options: Sequence[Option]) -> Iterator[Mount]:
         spec = fields(word.text)
         source = spec.get("source") or spec.get("src") or ""
         target = spec.get("target") or spec.get("destination") or spec.get("dst") or ""
+        target = target or ("" if word.known else word.text)
         read_only = spec.get("readonly", spec.get("ro", "false")) not in ("false", "0")
         bound = spec.get("type") == "bind" and word.part(source).known
         yield Mount(source if bound else None, target, read_only)

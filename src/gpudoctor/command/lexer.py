@@ -10,13 +10,16 @@ from dataclasses import dataclass, field, replace
 
 from gpudoctor.base.errors import InputError
 from gpudoctor.base.files import MAX_DEPTH
-from gpudoctor.command.words import NAME, Word, quote, texts
+from gpudoctor.base.secrets import MASK
+from gpudoctor.command.words import NAME, Word, quote, quote_open, texts
 
 CONTROL_OPERATORS = {"\n", ";", "&", "&&", "|", "||", "|&", "(", ")"}
 MAX_VALUE = 1 << 20  # Linux refuses far shorter words; this stops `A=$A$A` repeated
 
 # A name's value, or an array's values.
 Variables = Mapping[str, Sequence[Word]]
+# Among the names if a file that was not read may set any other, so that no default is certain.
+OPEN = ""
 
 # `<your-token>` in an example is a blank to fill in, though a shell would see two redirections.
 PLACEHOLDER = re.compile(r"(?<!<)<[A-Za-z][\w-]*(?: [A-Za-z][\w-]*)*>(?![\w>&])")
@@ -31,6 +34,8 @@ _SIMPLE = re.compile(rf"\$({NAME}|[0-9@*#?$!-])")
 _BRACED = re.compile(rf"({NAME}|\d+|[@*])(\[[@*]\])?(?:(:?)([-=?+])(.*))?", re.DOTALL)
 _NESTING = re.compile(r"""\\.|'[^']*'|"(?:[^"\\]|\\.)*"|[(){}]""", re.DOTALL)
 _ASSIGNED = re.compile(rf"{NAME}\+?=")
+# What the shell fills in from files, users or a list: `snapshots/*`, `~me/m`, `{1..8}`.
+_PATTERN = re.compile(r"\*|^~\w|\{[\w.-]+(?:,[\w.-]+|\.\.\w+)+\}")
 
 
 class Unclosed(InputError):
@@ -54,6 +59,7 @@ class _Fields:
     words: list[Word] = field(default_factory=list)
     parts: list[Word] = field(default_factory=list)
     size: int = 0
+    single: bool = False  # an assignment, in which an array's values stay one word
 
     def add(self, part: Word) -> None:
         self.size += len(part.text) + 1
@@ -94,6 +100,8 @@ class Lexer:
                 self.line += self.text.count("\n", start, self.at)
 
     def _located(self, words: tuple[Word, ...], raw: str) -> tuple[Word, ...]:
+        if '"' not in raw:
+            words = tuple(word.bare() for word in words)
         raw = raw if "\n" in raw else ""
         return tuple(w if w.line else replace(w, line=self.line, raw=raw) for w in words)
 
@@ -111,13 +119,14 @@ class Lexer:
         fields = _Fields()
         if assigned := self._take(_ASSIGNED):
             fields.add(Word(assigned[0]))
+            fields.single = True
         if re.match(r"~(?:[/\s]|$)", self.text[self.at : self.at + 2]):
             self.at += 1
             fields.add(self._home())
         while self.at < len(self.text):
             character = self.text[self.at]
             if match := self._take(plain):
-                fields.add(Word(match[0]))
+                fields.add(_unquoted(Word(match[0])) if split else Word(match[0]))
             elif character == "\\":
                 if (escaped := self.text[self.at + 1 : self.at + 2]) not in ("\n", ""):
                     fields.add(Word(escaped))
@@ -173,16 +182,18 @@ class Lexer:
     @staticmethod
     def _place(values: Sequence[Word], fields: _Fields, split: bool) -> None:
         for index, value in enumerate(values):
-            if index:
+            if index and fields.single:
+                fields.add(Word(" "))
+            elif index:
                 fields.close()
             if not split or not re.search(r"\s|^$", value.text) or re.search(r"\$\(|`", value.text):
-                fields.add(value)
+                fields.add(_unquoted(value) if split else value)
                 continue
             for number, piece in enumerate(re.split(r"\s+", value.text)):
                 if number:
                     fields.close()
                 if piece:
-                    fields.add(value.part(piece))
+                    fields.add(_unquoted(value.part(piece)))
 
     def _expansion(self) -> Sequence[Word]:
         start = self.at
@@ -203,6 +214,9 @@ class Lexer:
         source = self.text[start : self.at].replace("\\\n", "")
         if source in ("$(pwd)", "`pwd`") and (folder := self.variables.get("PWD")):
             values = folder
+        if values and (source == "$*" or source.endswith("*]}")):
+            text, known = " ".join(texts(values)), all(value.known for value in values)
+            return [Word(text, known, None if known else quote_open(text), values[0].line)]
         if values is not None:
             return values
         return [Word(source, False, f'"{source}"' if source.isprintable() else quote(source))]
@@ -221,6 +235,8 @@ class Lexer:
             return None
         name, whole, colon, operator, operand = match.groups()
         values = self.variables.get(name)
+        if values is None and OPEN in self.variables and not name.isdecimal():
+            return None
         if values and not whole and name not in "@*":
             values = values[:1]
         if values and not all(value.known for value in values):
@@ -237,6 +253,13 @@ class Lexer:
         return lexer._word(split=False, plain=_PLAIN_OPERAND) or [Word("")]
 
 
+def _unquoted(word: Word) -> Word:
+    """A pattern is unknown, and is printed so that the reader's shell fills it in."""
+    if word.known and _PATTERN.search(word.text) and re.fullmatch(r"[\w@%+=:,./*~{}-]+", word.text):
+        return replace(word, known=False, spelling=word.spelling or word.text)
+    return word
+
+
 def _unescape(text: str) -> str:
     """The value of `$'...'`."""
     escapes = re.compile(r"""(?:\\(?:[\\'"abfnrtv]|x[0-9a-fA-F]{2}|[0-3][0-7]{2}))+""")
@@ -249,5 +272,5 @@ def from_environment(env: Mapping[str, str]) -> dict[str, Sequence[Word]]:
     return {
         name: [Word(value, spelling=f'"${name}"')]
         for name, value in env.items()
-        if re.fullmatch(NAME, name)
+        if re.fullmatch(NAME, name) and MASK not in value  # a snapshot does not hold secrets
     }

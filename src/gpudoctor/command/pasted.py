@@ -12,6 +12,7 @@ _PROMPT = re.compile(
     re.MULTILINE,
 )
 _ROOT_PROMPT = re.compile(r"\A\s*# +(?=(?:[^\n]*\\\n)*[^\n]*\s*\Z)")
+_REDIRECTION = re.compile(r"(?<=\\\n)([ \t]*)> +(?=[^\s-])")
 _FENCE = re.compile(r"^[ \t]*```.*$", re.MULTILINE)
 _PLAIN_QUOTED = re.compile(r"""(\\.|'[^']*'|"(?:[^"\\]|\\.)*")""", re.DOTALL)
 _OPENING = re.compile(r"(?:^|[\s=])[\u2018\u2019\u201c\u201d\u201e]")
@@ -26,7 +27,12 @@ def without_prompts(text: str) -> str:
     text = re.sub(r"[\ufeff\u200b]", "", text.replace("\r\n", "\n"))
     text = re.sub(r"\\[ \t]+(?:#.*)?\n", "\\\\\n", _FENCE.sub("", text))
     text = re.sub(r"(?<=\s)\\ +(?=\S)", "", text)  # continued lines that were joined into one
-    return _PROMPT.sub("", _ROOT_PROMPT.sub("", text))
+    text = re.sub(r"(?<= )[`^] *\n", "\\\\\n", text)  # as PowerShell and cmd continue lines
+    text = _ROOT_PROMPT.sub("", text)
+    if len(re.findall(r"(?m)^[ \t]*> ", text)) == 1:  # a prompt would be on every continued line
+        prompted = _PROMPT.match(text.lstrip("\n")) is not None
+        text = _REDIRECTION.sub(lambda m: m[0] if prompted and not m[1] else " >", text)
+    return _PROMPT.sub("", text)
 
 
 def plain_line(text: str) -> str:

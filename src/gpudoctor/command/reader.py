@@ -14,16 +14,20 @@ from gpudoctor.command.options import Syntax, is_option, scan
 from gpudoctor.command.script import Statement, statements
 from gpudoctor.command.splitting import split_glued_flags, split_program
 from gpudoctor.command.starts import SHELLS, Start, engine_start, entry_point
-from gpudoctor.command.words import ImageEntry, Nest, Word, quote, texts
+from gpudoctor.command.words import ImageEntry, Nest, Word, quote, quote_open, texts
 from gpudoctor.command.wrappers import read_wrapper
 
 MAX_WORDS = 10_000
 MAX_WRAPPERS = 20
 
-
 _SHELL_SYNTAX = Syntax("--login --noprofile --norc --posix -a -c -e -i -l -u -v -x")
 # Their arguments may spell a launch without being one.
-_TALKERS = {"echo", "printf", "pgrep", "pkill", "killall", "grep", "log", "gpudoctor", ":", "sed"}
+_SEARCHERS = {"pgrep", "pkill", "killall", "grep"}
+_TALKERS = re.compile(
+    r"echo|printf|sed|awk|which|man|type|gpudoctor|:|log(?:ger|_\w+)?|info|warn(?:ing)?|err(?:or)?"
+    r"|die|fail|fatal"
+)
+_NOT_PROSE = re.compile(r" --?[A-Za-z]|serve +\S*[/$]")
 _LOST_FLAG = re.compile(r"(?:\s|\\\n|#[^\n]*\n)*(--?[A-Za-z][\w.-]*)")
 _MAY_LAUNCH = re.compile(r"vllm|sglang|gpudoctor|\brun\b")
 
@@ -74,6 +78,8 @@ def _read(source: Source, depth: int) -> Command:
     cursor.layout.args_at = min(cursor.at + length, len(words))
     split_glued_flags(cursor)
     args = words[cursor.layout.args_at :]
+    if _asks_for_help(texts(args)):
+        engine = None
     return Command(
         words=texts(word for word in words if not isinstance(word, Nest | ImageEntry)),
         engine=engine,
@@ -85,6 +91,12 @@ def _read(source: Source, depth: int) -> Command:
         source=replace(source, words=tuple(words), slips=tuple(slips), env_files=cursor.env_files),
         layout=cursor.layout,
     )
+
+
+def _asks_for_help(args: Sequence[str]) -> bool:
+    """`-h 0.0.0.0` is meant as a launch, and is left to the rules about flags."""
+    last = args[-1] if args else ""
+    return last in ("-h", "--version") or any(arg.split("=")[0] == "--help" for arg in args)
 
 
 def _step(cursor: Cursor, depth: int) -> Start | None:
@@ -108,10 +120,12 @@ def _step(cursor: Cursor, depth: int) -> Start | None:
 
 def _executable(cursor: Cursor) -> str | None:
     word = cursor.word()
-    nests = [nest for nest in cursor.words if isinstance(nest, Nest)]
-    if nests and nests[-1].venv and "/" not in word.text:
-        return f"{nests[-1].venv}/{word.text}"
-    return word.text if word.known else None
+    venv = next((w.venv for w in reversed(cursor.words) if isinstance(w, Nest)), None)
+    path = f"{venv}/{word.text}" if venv and "/" not in word.text else word.text
+    if not word.known:
+        return None
+    on_host = "/" in path and not cursor.sandbox.runner
+    return cursor.sandbox.host_path(path) if on_host else path  # a `cd` may come before it
 
 
 def _shell(cursor: Cursor, depth: int) -> bool:
@@ -142,23 +156,34 @@ def _in_unknown_wrapper(cursor: Cursor) -> bool:
 def _holds_launch(cursor: Cursor, depth: int) -> bool:
     """Whether the word is a script, as after `ssh HOST`, that starts an engine."""
     text = cursor.word().text
+    is_script = " " in text and (cursor.source.expected or bool(_NOT_PROSE.search(text)))
     with suppress(Unclosed):
-        return " " in text and not is_option(text) and _unfold(cursor, depth)
+        return is_script and not is_option(text) and _unfold(cursor, depth)
     return False
 
 
 def _unknown(cursor: Cursor) -> None:
     """Step over one word of a wrapper that is not known."""
     wrappers, continues = cursor.layout.wrappers, _in_unknown_wrapper(cursor)
-    if cursor.program() in _TALKERS and not continues:
+    if cursor.program() in _SEARCHERS or (not continues and _TALKERS.fullmatch(cursor.program())):
         cursor.at = len(cursor.words)
         return
+    rest = cursor.words[cursor.at + 1 :]
+    if cursor.program() == "eval" and not continues and re.search("['\"]", "".join(texts(rest))):
+        cursor.words[cursor.at + 1 :] = [_joined(rest)]  # their quotes count only now
     if continues:
         wrappers[-1] = replace(wrappers[-1], end=cursor.at + 1)
     else:
         wrappers.append(Wrapper(cursor.program(), cursor.at, cursor.at + 1, known=False))
     cursor.at += 1
     cursor.layout.env_at, cursor.layout.env_style = cursor.at, "env"
+
+
+def _joined(words: Sequence[Word]) -> Word:
+    if len(words) == 1:
+        return words[0]
+    text, known = " ".join(texts(words)), all(word.known for word in words)
+    return replace(words[0], text=text, known=known, spelling=None if known else quote_open(text))
 
 
 def _unfold(cursor: Cursor, depth: int) -> bool:
@@ -208,6 +233,7 @@ def _surrounding(nest: Nest, statement: Statement) -> Nest:
         exports=statement.state.exports(),
         folder=statement.state.folder,
         venv=statement.state.venv,
+        prepared=statement.state.prepared,
         lost=lost[1] if lost else None,
     )
 
@@ -218,5 +244,6 @@ def _enter(cursor: Cursor, nest: Nest) -> None:
         cursor.set_env(name, located)
     if nest.folder:
         cursor.change_folder(nest.folder)
+    cursor.layout.prepared |= nest.prepared
     cursor.at += 1
     cursor.layout.env_at, cursor.layout.env_style = cursor.at, "assignment"

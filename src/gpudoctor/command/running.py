@@ -8,7 +8,7 @@ from gpudoctor.command.docker import PROGRAMS
 from gpudoctor.command.printing import folded, shell_line, spelt_out
 from gpudoctor.command.reader import read
 from gpudoctor.command.script import one_line
-from gpudoctor.command.starts import ENTRY_WORDS
+from gpudoctor.command.starts import ENTRY_WORDS, VLLM_MODULE_WORDS
 from gpudoctor.command.words import Nest, Word, texts
 from gpudoctor.command.wrappers import ENVIRONMENTS
 from gpudoctor.machine.sandbox import Mount
@@ -41,7 +41,7 @@ def engine_words(command: Command) -> list[str]:
     if command.entry != "image":
         return list(command.layout.engine_words)
     if command.engine == "vllm" and any(arg.split("=")[0] == "--model" for arg in command.args):
-        return ["python3", "-m", "vllm.entrypoints.openai.api_server"]
+        return list(VLLM_MODULE_WORDS)
     return list(ENTRY_WORDS.get(command.engine or "", ()))
 
 

@@ -1,22 +1,21 @@
 """The words that start an engine, or the image whose entry point does."""
 
 import re
-from typing import Literal
 
-from gpudoctor.command.command import Engine, Slip
+from gpudoctor.command.command import Engine, Entry, Slip
 from gpudoctor.command.cursor import Cursor
 from gpudoctor.command.images import parse_image
 from gpudoctor.command.options import Syntax, is_option, scan
 from gpudoctor.command.splitting import split_program
 from gpudoctor.command.words import Word, texts
 
-Entry = Literal["serve", "module", "image"]
 Start = tuple[Engine, Entry, int]  # and the number of words that it takes
 SHELLS = {"sh", "bash", "dash", "ash", "zsh"}
 ENTRY_WORDS = {
     "vllm": ("vllm", "serve"),
     "sglang": ("python3", "-m", "sglang.launch_server"),
 }
+VLLM_MODULE_WORDS = ("python3", "-m", "vllm.entrypoints.openai.api_server")
 _MODULES: dict[str, Engine] = {
     "vllm.entrypoints.openai.api_server": "vllm",
     "vllm.entrypoints.api_server": "vllm",
@@ -44,7 +43,7 @@ def engine_start(cursor: Cursor) -> Start | None:
         for name, engine in _MODULES.items():
             if dotted.endswith(f".{name}"):
                 return engine, "module", at + 1
-    known = _SUBCOMMANDS.get(target.rpartition("/")[2])
+    known = _SUBCOMMANDS.get(target.rpartition("/")[2].partition("@")[0])  # `uvx vllm@0.11.0`
     return (known, "serve", at + 2) if known and cursor.word(at + 1).text == "serve" else None
 
 

@@ -31,9 +31,14 @@ class Word:
 
     def part(self, text: str) -> "Word":
         """A word in the same place, made from a piece of this one."""
-        known = self.known or not re.search(r"[$`~<]|\{\{", text)
+        known = self.known or not re.search(r"[$`~<*]|\{\{", text)
         spelling = quote_open(text) if self.spelling and not known else None
         return Word(text, known, spelling, self.line, self.file, self.raw)
+
+    def bare(self) -> "Word":
+        """An unknown that was typed without quotes may be several words or none, and stays so."""
+        is_whole = not self.known and self.spelling == f'"{self.text}"'
+        return replace(self, spelling=self.text) if is_whole else self
 
     def after(self, label: str) -> "Word":
         """This word with `label`, such as `NAME=`, in front."""
@@ -59,6 +64,8 @@ class Nest(Word):
     exports: tuple[tuple[str, Word | None], ...] = ()  # what the script set or unset on the way
     folder: Word | None = None  # where it changed directory to
     venv: str | None = None  # the bin folder of the environment that it activated
+    preceded: bool = False  # another program runs first
+    prepared: bool = False  # an earlier command installs packages, or chooses an unseen environment
     lost: str | None = None  # a flag on a later line, which is cut off from the command
     tail: tuple[Word, ...] = ()  # the outer command's words after the script
     outermost: bool = False  # the script is the whole input, and no word of another command

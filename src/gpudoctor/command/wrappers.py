@@ -30,7 +30,11 @@ _RUN = Syntax(
     "--no-project --no-sync --offline --quiet --refresh --upgrade --verbose --module -U -q -v",
     {"-m": "--module"},
 )
-_ENV = Syntax("--ignore-environment -v", {"-i": "--ignore-environment", "-u": "--unset"})
+# With these, `uv run` does not simply take the folder's `.venv`.
+_OTHER_VENV = ("--with", "--isolated", "--project", "--python", "-p", "--active", "--no-project")
+_ENV = Syntax(
+    "--ignore-environment -v", {"-i": "--ignore-environment", "-u": "--unset", "-C": "--chdir"}
+)
 _SUDO = Syntax(
     "--preserve-env --login --shell --set-home --non-interactive --background -A -H -P -S -b -i "
     "-k -n -s",
@@ -42,7 +46,7 @@ SLURM = Syntax(
     "--no-requeue --immediate --container-writable --container-remap-root --container-mount-home "
     "--no-container-mount-home --no-container-entrypoint -E -I -K -O -Q -k -l -s -u -v",
     {"-G": "--gpus", "-N": "--nodes", "-n": "--ntasks", "-c": "--cpus-per-task",
-     "-o": "--output", "-e": "--error"},
+     "-o": "--output", "-e": "--error", "-D": "--chdir"},
 )  # fmt: skip
 _APPTAINER = Syntax(
     "--nv --nvccli --rocm --cleanenv --contain --containall --compat --fakeroot --ipc --net "
@@ -75,6 +79,7 @@ def _env(cursor: Cursor) -> bool:
         cursor.drop_env("env -i")
     for word in values(options, "--unset"):
         cursor.set_env(word.text, None)
+    cursor.follow_folder(options, "--chdir")
     return _assignments_follow(cursor)
 
 
@@ -89,7 +94,12 @@ def _sudo(cursor: Cursor) -> bool:
 def _environment(cursor: Cursor) -> bool:
     if cursor.program() != "uvx" and cursor.word(1).text != "run":
         return False
-    options = cursor.wrapper(_RUN, skip=1 if cursor.program() == "uvx" else 2)
+    name = cursor.program()
+    options = cursor.wrapper(_RUN, skip=1 if name == "uvx" else 2)
+    cursor.follow_folder(options, "--directory", "--cwd")
+    cursor.layout.prepared = True
+    if name == "uv" and not any(option.name.startswith(_OTHER_VENV) for option in options):
+        cursor.layout.venv = cursor.sandbox.host_path(".venv/bin")
     if has(options, "--module"):
         cursor.at -= 1
         cursor.words.insert(cursor.at, Word("python"))
@@ -100,6 +110,7 @@ def _environment(cursor: Cursor) -> bool:
 def _srun(cursor: Cursor) -> bool:
     options = cursor.wrapper(SLURM)
     cursor.sandbox = allocated(cursor.sandbox, options)
+    cursor.follow_folder(options, "--chdir")
     for word in values(options, "--export")[-1:]:
         entries = _listed(word)
         if not any(entry.text.upper() == "ALL" for entry in entries):
@@ -154,6 +165,7 @@ def _apptainer(cursor: Cursor) -> bool:
     name = cursor.program()
     options = cursor.wrapper(_APPTAINER, skip=at + 1 - cursor.at, operands=1)
     cursor.layout.container = cursor.layout.wrappers[-1]
+    mounts = _apptainer_mounts(cursor, options)  # before --cleanenv drops the variables
     _apptainer_environment(cursor, name, options)
     vendor = "nvidia" if has(options, "--nv", "--nvccli") else None
     vendor = vendor or ("amd" if has(options, "--rocm") else None)
@@ -161,10 +173,9 @@ def _apptainer(cursor: Cursor) -> bool:
         runner="apptainer",
         image=cursor.words[cursor.at - 1].text,
         gpus=replace(cursor.sandbox.gpus or GpuRequest(), vendor=vendor) if vendor else None,
-        mounts=_apptainer_mounts(cursor, options),
+        mounts=mounts,
     )
-    for folder in values(options, "--pwd")[-1:]:
-        cursor.change_folder(folder)
+    cursor.follow_folder(options, "--pwd")
     cursor.layout.env_at, cursor.layout.env_style = cursor.at - 1, "option"
     cursor.entry_of = cursor.sandbox.image if action == "run" else None
     cursor.at += instance
@@ -195,8 +206,12 @@ def _apptainer_environment(cursor: Cursor, name: str, options: Sequence[Option])
 def _apptainer_mounts(cursor: Cursor, options: Sequence[Option]) -> tuple[Mount, ...]:
     """A site binds the home folder and its own file systems, so other paths are the host's."""
     mounts = []
-    for word in values(options, "--bind"):
-        for entry in word.text.split(","):
+    variables = cursor.variables()
+    names = (
+        name for name in variables if re.fullmatch(r"(APPTAINER|SINGULARITY)_BIND(PATH)?", name)
+    )
+    for word in (*(variables[name][0] for name in names), *values(options, "--bind")):
+        for entry in filter(None, word.text.split(",")):
             source, target, flags = [*entry.split(":"), "", ""][:3]
             known = word.part(source).known
             mounts.append(Mount(source if known else None, target or source, flags == "ro"))

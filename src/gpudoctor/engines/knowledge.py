@@ -42,6 +42,10 @@ class Facts:
         return self["flags"]
 
     @property
+    def model_flag(self) -> str:
+        return "--model-path" if self.engine == "sglang" else "--model"
+
+    @property
     def requirements(self) -> tuple[str, ...]:
         """As PEP 508 strings; empty unless they are this very build's."""
         return tuple(self["requirements"]) if "requirements" in self.complete else ()

@@ -1,5 +1,6 @@
 """Read a command's arguments into a `Launch`. Mistakes are recorded, never raised."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -17,6 +18,8 @@ _DTYPES = {"half": "float16", "float": "float32"}
 _SETTINGS = {"vllm": vllm.SETTINGS, "sglang": sglang.SETTINGS, "core": core.SETTINGS}
 # Read by `sglang serve` before its parser sees the rest.
 _SGLANG_DISPATCH = ("--model-type", "--dry-run")
+# An unknown word in the model's place that stands for flags too, such as "$@".
+_MANY_WORDS = re.compile(r"\$\{?[@*]|\[[@*]\]|ARGS|OPTS|OPTIONS|FLAGS|PARAMS", re.IGNORECASE)
 
 
 def named_files(command: Command) -> list[str]:
@@ -41,8 +44,8 @@ class _Reading:
     def read(self, args: Sequence[str], hidden: frozenset[int] = frozenset()) -> None:
         for use in scan(args, self.facts):
             unseen = not hidden.isdisjoint(range(use.start, use.end))
-            if not use.typed and unseen and use.start > 0:
-                self.unknown.add("*")
+            if not use.typed and unseen:
+                self._read_unseen_word(use)
             elif not use.typed:
                 self.positionals += use.values
             elif use.flag is None and use.start in hidden and "$" in use.typed:
@@ -52,8 +55,19 @@ class _Reading:
             elif unseen:
                 self.unknown.add(use.flag)
                 self._keep_model(use)
+                if not hidden.isdisjoint(
+                    range(use.start + 2, use.end)
+                ):  # past a list's first value
+                    self.unknown.add("*")
             else:
                 self._read_flag(use, use.flag)
+
+    def _read_unseen_word(self, use: Use) -> None:
+        if use.start == 0:
+            self.positionals += use.values
+            self.unknown.add(self.facts.model_flag)
+        if use.start > 0 or _MANY_WORDS.search(use.values[0]):
+            self.unknown.add("*")
 
     def _keep_model(self, use: Use) -> None:
         if use.flag in MODEL_FLAGS and use.values:
@@ -138,7 +152,7 @@ def _put(tree: dict[str, Any], path: str, text: str) -> None:
 def _model(command: Command, reading: _Reading) -> str | None:
     """The model, with a mistake recorded where it is given in a way that this entry refuses."""
     facts = reading.facts
-    flag = "--model-path" if facts.engine == "sglang" else "--model"
+    flag = facts.model_flag
     named: str | None = reading.given.get(flag)
     words = reading.positionals
     first = words[0] if words and (named is None or list(command.args[:1]) == words[:1]) else None

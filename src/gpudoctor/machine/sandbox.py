@@ -1,7 +1,7 @@
 """What the wrappers around an engine, from `VAR=value` to a pod, leave it to see."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 from typing import Literal
 
@@ -62,3 +62,9 @@ class Sandbox:
                 rest = inside.relative_to(mount.target)
                 return None if mount.source is None else str(PurePosixPath(mount.source) / rest)
         return None if self.runner else path
+
+    def in_folder(self, folder: str | None) -> "Sandbox":
+        """With relative paths starting there, which a mount on "." expresses. None: not known."""
+        host = None if folder is None else self.host_path(folder)
+        others = (mount for mount in self.mounts if mount.target != ".")
+        return replace(self, mounts=(*others, Mount(host, ".")))

@@ -18,9 +18,12 @@ _SCRIPT_SUFFIXES = {".sh", ".bash", ".zsh", ".sbatch", ".slurm", ".job"}
 _YAML_START = re.compile(r"""^["']?(?:services|apiVersion|kind|include)["']?:|\A\s*\{\s*\"""", re.M)
 
 
-def read_launches(path: str, env: Mapping[str, str]) -> list[FoundLaunch]:
-    """`path` may be "-", standard input. `env` is that of the shell which would deploy it."""
-    text = read_text(path)
+def read_launches(path: str, env: Mapping[str, str], text: str | None = None) -> list[FoundLaunch]:
+    """`path` may be "-", standard input. `env` is that of the shell which would deploy it.
+
+    `text` is the file's, if it has been read already: a pipe can be read only once.
+    """
+    text = read_text(path) if text is None else text
     name = "<stdin>" if path == "-" else path
     if "\0" in text:
         raise InputError(f"{name} is not a text file: it holds a NUL character")

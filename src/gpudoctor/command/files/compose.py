@@ -62,7 +62,6 @@ class _Run:
         if table.get("entrypoint") is not None:
             yield Word("--entrypoint", line=table.lines["entrypoint"])
             yield entry[0] if entry else Word("")
-        # A service that is built has an image of its own, whatever it is called.
         yield table.word("image") or Word("local-build", line=table.lines.get("build"))
         yield from (*entry[1:], *self._command("command"))
 
@@ -73,6 +72,9 @@ class _Run:
             yield "--gpus", word
         for request in (*table.tables("gpus"), *resources.table("reservations").tables("devices")):
             yield from _device_request(request)
+        for generic in resources.table("reservations").tables("generic_resources"):  # Swarm's way
+            if "gpu" in generic.table("discrete_resource_spec").text("kind").lower():
+                yield "--gpus", Word("all", line=generic.line)
         for key, option in _OPTIONS.items():
             yield from ((option, word) for word in table.words(key) if word.text)
         for word in resources.table("limits").words("memory"):
@@ -142,7 +144,8 @@ class _Run:
         except ValueError as error:
             place = f"{word.file or self.service.file}, line {word.line}"
             raise InputError(f"{place}: `{key}` cannot be split: {str(error).lower()}") from None
-        return [word.part(part) for part in (parts[:-1] if is_descriptor else parts)]
+        words = [word.part(part) for part in (parts[:-1] if is_descriptor else parts)]
+        return [each.bare() if f" {each.text} " in f" {text.strip()} " else each for each in words]
 
 
 def _joined(table: Table, separator: str, *keys: str) -> Word:

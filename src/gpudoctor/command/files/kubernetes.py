@@ -21,8 +21,9 @@ from gpudoctor.machine.sandbox import GpuRequest, Mount, Port, Sandbox
 _GPU = re.compile(r"(nvidia|amd)\.com/(?:gpu(?:\.shared)?|mig-(.+?)(?:\.shared)?|[A-Z].*)")
 _OTHER_DEVICE = re.compile(r"(intel|habana|huawei|google|aws)\.[\w.]+/(?!efa)|gpu\.intel")
 _QUANTITY = re.compile(r"([0-9]{1,30}(?:\.[0-9]*)?(?:[eE][0-9]{1,2})?)(?:([kKMGTP])(i?)|(m))?")
+_REFERENCE = re.compile(rf"\$\$|\$\(({NAME})\)")
 # What a later step fills in: envsubst, or a controller's own templates.
-_PLACEHOLDER = re.compile(r"\$[{(A-Z]|\{\{ *\.")
+_PLACEHOLDER = re.compile(r"\$[{(A-Z]|\{\{ *[.\w]")
 
 
 def pod_launches(documents: Sequence[Value], file: str) -> Iterator[FoundLaunch]:
@@ -129,7 +130,7 @@ class _Container:
             (port.number("hostPort"), port.number("containerPort"))
             for port in self.table.tables("ports")
         )
-        return Sandbox(
+        sandbox = Sandbox(
             runner="kubernetes",
             image=image,
             inherits_env=False,
@@ -143,6 +144,8 @@ class _Container:
             host_network=self.spec.is_true("hostNetwork"),
             nodes=nodes,
         )
+        folder = self.table.text("workingDir")
+        return sandbox.in_folder(folder) if folder else sandbox
 
     def _gpus(self) -> GpuRequest | None:
         for amounts in (self.limits, self.requests):
@@ -188,11 +191,13 @@ class _Container:
         services = {name: known[name] for name in ENTRY_WORDS if linked and name in known}
         self.marks |= {f"Service/{name}": line for name, line in services.items()}
         sidecars = [c for c in self.spec.tables("initContainers") if "restartPolicy" in c]
+        maps = (each.table("configMapRef").text("name") for each in self.table.tables("envFrom"))
         return Pod(
             asks_for_gpus=gpus is not None,
             probes=tuple(self._probes()),
             services=frozenset(services),
             alone=len(self.spec.tables("containers")) == 1 and not sidecars,
+            unread_env=any(name and name not in self.near.config_maps for name in maps),
         )
 
     def _probes(self) -> Iterator[HealthProbe]:
@@ -219,8 +224,9 @@ def _expanded(word: Word, env: Mapping[str, Word]) -> Word:
             raise InputError(f"a value is longer than the limit of {MAX_VALUE:,} characters")
         return text
 
-    text = re.sub(rf"\$\$|\$\(({NAME})\)", value, word.text)
-    return replace(word, text=text, known=not _PLACEHOLDER.search(text))
+    text = _REFERENCE.sub(value, word.text)
+    known = all(env[name].known for name in _REFERENCE.findall(word.text) if name in env)
+    return replace(word, text=text, known=known and not _PLACEHOLDER.search(text))
 
 
 def _quantity(text: str) -> float | None:

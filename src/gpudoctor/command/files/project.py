@@ -1,12 +1,14 @@
 """A Compose project's services, after interpolation, `include` and `extends`."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from gpudoctor.base.errors import InputError
 from gpudoctor.base.files import MAX_DEPTH, read_text
+from gpudoctor.base.secrets import MASK
 from gpudoctor.command.files.document import Table, Value, documents, mapped
 from gpudoctor.command.files.found import errors_at
 from gpudoctor.command.files.interpolation import interpolate, read_dotenv
@@ -24,7 +26,7 @@ class Service:
 
 
 def services(stack: Table, file: str, env: Mapping[str, str]) -> Iterator[Service]:
-    shell = {name: Word(value) for name, value in env.items()}
+    shell = {name: Word(value) for name, value in env.items() if MASK not in value}
     return _Project({file: stack}).services(file, shell)
 
 
@@ -44,7 +46,7 @@ class _Project:
                 variables = read_dotenv(str(dotenv), outer) | variables
         for entry in stack.items_of("include"):
             paths = entry.words("path") if isinstance(entry, Table) else [entry]
-            if paths and isinstance(paths[0], Word) and "://" not in paths[0].text:
+            if paths and isinstance(paths[0], Word) and not re.search("://|^git@", paths[0].text):
                 path = os.path.normpath(folder / interpolate(paths[0], variables).text)
                 if os.path.realpath(path) not in self.included:
                     yield from self.services(path, variables)

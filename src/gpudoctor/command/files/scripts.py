@@ -69,6 +69,8 @@ def _standing_alone(text: str, statement: Statement) -> tuple[Word, ...]:
         before=" ".join(steps),
         folder=state.folder,
         venv=state.venv,
+        preceded=state.preceded,
+        prepared=state.prepared,
         lost=lost[1] if lost else None,
         outermost=True,
     )

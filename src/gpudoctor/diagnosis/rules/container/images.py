@@ -8,7 +8,7 @@ from gpudoctor.command.command import Command
 from gpudoctor.command.edits import AddOption, Edit, ReplaceWords
 from gpudoctor.command.images import parse_image
 from gpudoctor.command.options import has, is_option
-from gpudoctor.command.starts import ENTRY_WORDS
+from gpudoctor.command.starts import ENTRY_WORDS, VLLM_MODULE_WORDS
 from gpudoctor.diagnosis.findings import Finding, Fix, finding, manual, safe
 from gpudoctor.diagnosis.rule import Example, rule
 from gpudoctor.diagnosis.rules.container.common import DOCKER_LIKE, docker, launched, worded
@@ -68,9 +68,7 @@ def image_needs_command(scene: Scene) -> Iterator[Finding]:
     command = launched(scene)
     if command.entry != "image" or not parse_image(command.sandbox.image or "").starts_shell:
         raise NotApplicable
-    words = ENTRY_WORDS[command.engine or ""]
-    if command.engine == "vllm":
-        words = ("python3", "-m", "vllm.entrypoints.openai.api_server")
+    words = VLLM_MODULE_WORDS if command.engine == "vllm" else ENTRY_WORDS["sglang"]
     message = f"{command.sandbox.image} has no entry point that takes {command.args[0]}"
     fix = safe(f"put `{' '.join(words)}` before the flags", _before_args(command, *words))
     if command.sandbox.runner == "kubernetes":
@@ -102,7 +100,7 @@ def container_model_unmounted(scene: Scene) -> Iterator[Finding]:
         has(command.container_options, "--volumes-from")
         or not (container and container.complete)
         or any("$" in mount.target for mount in sandbox.mounts)
-        or command.scripted
+        or any(nest.before.strip() for nest in command.nests if not nest.outermost)
     )
     # A mount below the path, such as of one file, makes the folder too.
     targets = [PurePosixPath(mount.target) for mount in sandbox.mounts]

@@ -20,7 +20,8 @@ def listener(scene: Scene, setting: Setting) -> tuple[Launch, str]:
     flag = launch.flags.get(setting, f"--{setting}")
     if launch.headless or launch.given.get("--uds") or launch.given.get("--node-rank"):
         raise NotApplicable
-    if flag in launch.unknown:
+    hidden = flag not in launch.given and not launch.unknown.isdisjoint({"*", "--config"})
+    if hidden or flag in launch.unknown:
         raise Needs(f"the value of {flag}")
     return launch, flag
 
@@ -75,6 +76,8 @@ def container_loopback(scene: Scene) -> Iterator[Finding]:
     command = launched(scene, *DOCKER_LIKE, "kubernetes")
     pod = command.source.pod
     if command.sandbox.host_network or not (command.sandbox.ports or (pod and pod.alone)):
+        raise NotApplicable
+    if command.backgrounded:  # a proxy may follow
         raise NotApplicable
     launch, flag = listener(scene, "host")
     if on_loopback(launch, flag):

@@ -95,7 +95,7 @@ def _mount_faults(scene: Scene) -> Iterator[Finding]:
     ):
         return  # a Windows path, whose colon is not a separator
     mounts = [
-        m for m in dict.fromkeys(command.sandbox.mounts) if not re.search(r"^\.$|[$`]", m.target)
+        m for m in dict.fromkeys(command.sandbox.mounts) if not re.search(r"^\.$|[$`<]", m.target)
     ]
     for mount in mounts:
         if not mount.target.startswith("/"):

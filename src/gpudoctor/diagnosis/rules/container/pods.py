@@ -72,7 +72,7 @@ def pod_probe_port(scene: Scene) -> Iterator[Finding]:
     """
     pod = _pod(scene)
     probes = [probe for probe in pod.probes if probe.port]
-    if not probes or not pod.alone or scene.sandbox.host_network:
+    if not probes or not pod.alone or scene.sandbox.host_network or launched(scene).backgrounded:
         raise NotApplicable
     launch, flag = listener(scene, "port")
     others = {str(value) for name, value in launch.given.items() if name.endswith("port")}
@@ -145,9 +145,8 @@ def pod_service_variable(scene: Scene) -> Iterator[Finding]:
     """
     launch, command = scene.need_launch("vllm", "sglang"), launched(scene)
     name, pod = f"{launch.engine.upper()}_PORT", command.source.pod
-    linked = (
-        pod is not None and launch.engine in pod.services and name not in command.layout.origins
-    )
+    overridden = name in command.sandbox.env or name in command.sandbox.unknown_env
+    linked = pod is not None and launch.engine in pod.services and not overridden
     if not linked and "://" not in scene.view.env.get(name, ""):
         return
     always = {"vllm": ">=0.5,<0.28", "sglang": ">=0.4.2,<0.5.15"}[launch.engine]

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from gpudoctor.command.command import SlipKind
 from gpudoctor.command.edits import Tidy
-from gpudoctor.command.words import Nest
 from gpudoctor.diagnosis.findings import Finding, finding, manual, safe
 from gpudoctor.diagnosis.rule import Example, rule
 from gpudoctor.diagnosis.rules.container.common import docker, launched
@@ -94,11 +93,11 @@ def command_shell(scene: Scene) -> Iterator[Finding]:
     YAML value, becomes an argument.
     """
     yield from _reported(scene, "shell")
-    for nest in launched(scene).source.words:
-        if isinstance(nest, Nest) and nest.lost:
+    for nest in launched(scene).nests:
+        if nest.lost:
             message = f"the command ends before {nest.lost}, so the engine does not get it"
             fix = manual("end the line above with a backslash, and put no comment between them")
             yield finding("warning", message, fix, about=nest.lost)
-        if isinstance(nest, Nest) and (flags := [w.text for w in nest.tail if w.text[:2] == "--"]):
+        if flags := [word.text for word in nest.tail if word.text[:2] == "--"]:
             message = f"{flags[0]} stands after the shell's script, so the engine does not get it"
             yield finding("warning", message, manual("move it into the script"), about=nest.text)
