@@ -31,7 +31,8 @@
   fails: {model: *e4b, gpus: T4}
   passes: {model: *e4b, gpus: L4}
 
-- id: sglang-gemma4-backend
+- &gemma4-backend
+  id: sglang-gemma4-backend
   cause: attention-backend
   message: SGLang does not run Gemma 4 with this attention backend
   explanation: It prints `Gemma4 only supports` and the backends, of which `triton` runs on every GPU.
@@ -39,7 +40,7 @@
   about: --attention-backend
   when:
     engine: sglang
-    flag.--attention-backend: [flashinfer, fa3, torch_native, flex_attention]
+    flag.--attention-backend: [flashinfer, torch_native, flex_attention]
     flag.--prefill-attention-backend: null
     model_type: *gemma4
     package.sglang: ">=0.5.13"
@@ -50,6 +51,18 @@
     model: *e4b
     machine: &sglang {packages: {sglang: 0.5.20}}
   passes: {command: "sglang serve --model-path {model}", model: *e4b, machine: *sglang}
+
+- <<: *gemma4-backend
+  id: sglang-gemma4-fa3
+  message: Before 1.0, SGLang does not run Gemma 4 with FlashAttention 3
+  when:
+    engine: sglang
+    flag.--attention-backend: fa3
+    flag.--prefill-attention-backend: null
+    model_type: *gemma4
+    package.sglang: ">=0.5.13,<1"
+  fails: {command: &fa3 "sglang serve --model-path {model} --attention-backend fa3", model: *e4b, machine: *sglang}
+  passes: {command: *fa3, model: *e4b, machine: {packages: {sglang: 1.0.1}}}
 
 - id: modelopt-quantised-head
   cause: quantization-unsupported

@@ -294,7 +294,7 @@
   explanation: SGLang prints `Please set a dp-size > 1`. Earlier releases took the size from --tp-size.
   source: https://github.com/sgl-project/sglang/blob/v0.4.6/python/sglang/srt/server_args.py
   about: --enable-dp-attention
-  when: {engine: sglang, package.sglang: '>=0.4.4.post1,<0.5.2', flag.--enable-dp-attention: true, flag.--dp-size: [null, 1], flag.--data-parallel-size: [null, 1]}
+  when: {engine: sglang, package.sglang: '>=0.4.4.post1,<0.5.2', flag.--enable-dp-attention: true, flag.--dp-size: [null, 1]}
   fixes:
   - {kind: tradeoff, text: leave out --enable-dp-attention (attention is split by heads instead), drop: [--enable-dp-attention]}
   - {kind: manual, text: add a --dp-size that divides --tp-size}

@@ -89,17 +89,6 @@
     machine: {packages: {flashinfer-python: null, flashinfer: null}}
   passes: {machine: {packages: {flashinfer-python: null, flashinfer: null}}}
 
-- id: sglang-needs-turing
-  cause: arch-not-built
-  message: SGLang needs compute capability 7.5 or later
-  explanation: It stops with `SGLang only supports sm75 and above`.
-  source: https://github.com/sgl-project/sglang/blob/v0.4.6/python/sglang/srt/model_executor/model_runner.py
-  when: {engine: sglang, capability: "<75"}
-  hides: [dtype-unsupported, attention-backend]
-  fixes: [{kind: manual, text: "use vLLM 0.19 or earlier on a V100"}]
-  fails: {command: "python -m sglang.launch_server --model-path {model}", gpus: V100-SXM2-32GB, machine: {packages: {sglang: 0.4.6}}}
-  passes: {command: "python -m sglang.launch_server --model-path {model}", gpus: T4, machine: {packages: {sglang: 0.4.6}}}
-
 - id: transformers-layer-types
   cause: package-version
   message: This vLLM imports a name that the first releases of transformers 5 do not have
@@ -129,7 +118,7 @@
   when:
     engine: vllm
     package.vllm: ">=0.8,<0.16"
-    env.VLLM_USE_V1: [null, "1"]
+    v1: true
     package.numpy: ">=2.3"
     package.numba: "<0.62"
   fixes: [{kind: manual, text: "pip install 'numpy<2.3'"}]
@@ -144,7 +133,9 @@
   when:
     engine: vllm
     package.vllm: ">=0.8"
-    env.VLLM_USE_V1: [null, "1"]
+    v1: true
+    env.TORCH_COMPILE_DISABLE: [null, "0"]
+    flag.--compilation-config: null
     eager: false
     vendor: nvidia
     package.torch: "<2.8.1"

@@ -8,12 +8,15 @@ each_rule = pytest.mark.parametrize("rule", builtin_rules(), ids=lambda rule: ru
 
 
 @each_rule
-def test_the_failing_example_is_found(rule, tmp_path):
+def test_the_failing_example_is_found_and_its_fixes_cure_it(rule, tmp_path):
     with staged(from_example(rule.fails), tmp_path) as scene:
         findings = list(rule.check(scene))
         assert findings
-        for fix in (fix for found in findings for fix in found.fixes):
-            assert not (fix.kind == "manual" and fix.edits)
+        for found in findings:
+            for fix in (fix for fix in found.fixes if fix.edits):
+                assert fix.kind != "manual"
+                left = diagnose(scene.edited(fix.edits), [rule]).errors
+                assert found.message not in [error.message for error in left]
 
 
 @each_rule

@@ -10,6 +10,7 @@ from packaging.utils import canonicalize_name
 from gpudoctor.base.errors import did_you_mean
 from gpudoctor.base.versions import Release
 from gpudoctor.diagnosis.scene import Needs, Scene, need
+from gpudoctor.engines import runs_v1
 from gpudoctor.engines.launch import Launch
 from gpudoctor.engines.vllm import BACKEND_VARIABLE
 from gpudoctor.machine.schema import UNKNOWN
@@ -24,6 +25,11 @@ def _driver(scene: Scene) -> str | None:
 def _speculation(scene: Scene) -> str | None:
     speculation = scene.need_launch().speculation
     return (speculation.method or "unnamed") if speculation else None
+
+
+def _v1(scene: Scene) -> bool:
+    launch, spec = scene.need_launch(), scene.model.spec if scene.model else None
+    return launch.engine == "vllm" and need(runs_v1(launch, spec, scene.view), "which engine runs")
 
 
 def _package(scene: Scene, name: str) -> Release | None:
@@ -88,6 +94,7 @@ FACTS: dict[str, Callable[[Scene], object]] = {
     "task": lambda scene: scene.need_launch().task or scene.need_model().task,
     "format": lambda scene: scene.need_model().format,
     "speculation": _speculation,
+    "v1": _v1,
 }
 FAMILIES: dict[str, Callable[[Scene, str], object]] = {
     "package": _package,

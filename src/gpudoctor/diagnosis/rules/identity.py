@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 
-from gpudoctor.diagnosis.findings import Finding, manual, undecided
+from gpudoctor.diagnosis.findings import Finding, finding, manual, undecided
 from gpudoctor.diagnosis.rule import Example, rule
 from gpudoctor.diagnosis.scene import NotApplicable, Scene
+
+_JUDGED_FROM = {"vllm": "0.6", "sglang": "0.4"}
 
 
 @rule("launch-unknown", "unknown", fails=Example("ollama serve"), passes=Example())
@@ -21,6 +23,25 @@ def launch_unknown(scene: Scene) -> Iterator[Finding]:
         yield undecided(
             "no vLLM or SGLang launch was found in this command",
             manual("give the line that starts the server, such as `vllm serve MODEL`"),
+        )
+
+
+@rule(
+    "release-too-old",
+    "unknown",
+    fails=Example(machine={"packages": {"vllm": "0.2.7"}}),
+    passes=Example(),
+)
+def release_too_old(scene: Scene) -> Iterator[Finding]:
+    """Little is known of vLLM before 0.6 and of SGLang before 0.4.
+
+    The machine and the checkpoint are still checked, but most faults of such a release are not.
+    """
+    launch = scene.need_launch("vllm", "sglang")
+    oldest = _JUDGED_FROM[launch.engine]
+    if launch.release and launch.release.within(f"<{oldest}"):
+        yield finding(
+            "note", f"{scene.facts} is older than {oldest}, so few of its faults are known"
         )
 
 

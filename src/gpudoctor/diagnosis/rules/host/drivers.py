@@ -186,7 +186,8 @@ def gpu_fault(scene: Scene) -> Iterator[Finding]:
             state = (
                 "did not answer in time" if fault == "hung" else f"has a card that {_FAULTS[fault]}"
             )
-            severity = "error" if host.gpus is None else gravity(scene, vendor)
+            blind = host.gpus is None and not chose_cpu(scene)
+            severity = "error" if blind else gravity(scene, vendor)
             yield finding(severity, f"the {vendor.upper()} driver {state}", reset)
     for position, gpu in enumerate(host.gpus or ()):
         if gpu.fault:

@@ -83,8 +83,9 @@ def socket_interface(scene: Scene) -> Iterator[Finding]:
     with one GPU, or NCCL's `no socket interface found`.
     """
     launch, env = need_gpu_launch(scene), scene.view.env
-    variables = [GLOO, *([NCCL] if launch.tp * launch.pp * launch.dp > 1 else [])]
-    variables = [name for name in variables if env.get(name)]
+    # Plain replicas of a model never talk through NCCL.
+    joined = launch.tp * launch.pp > 1 or (launch.dp > 1 and launch.expert_parallel)
+    variables = [name for name in ((GLOO, NCCL) if joined else (GLOO,)) if env.get(name)]
     if launch.engine == "core" or not variables:
         raise NotApplicable
     if env.get(GLOO, "").startswith(("^", "=")):

@@ -157,7 +157,7 @@ def amd_variables_agree(scene: Scene) -> Iterator[Finding]:
     if hip and cuda and hip != cuda and launch.engine == "vllm":
         yield finding(
             _severity(scene.need_release().within(">=0.7.3")),
-            f"{HIP}={hip} and {CUDA}={cuda} differ, which vLLM refuses",
+            f"{HIP}={hip} and {CUDA}={cuda} differ, which vLLM refuses from 0.7.3",
             safe(f"unset {CUDA}", SetEnv(CUDA, None)),
             about=CUDA,
         )
@@ -166,7 +166,7 @@ def amd_variables_agree(scene: Scene) -> Iterator[Finding]:
         words, edits = choosing(scene, scene.view.devices)
         yield finding(
             _severity(torch is not None and torch.within(">=2.7")),
-            f"{HIP}={hip} has more entries than {ROCR}={rocr}, which torch refuses",
+            f"{HIP}={hip} has more entries than {ROCR}={rocr}, which torch refuses from 2.7",
             safe(words, *edits),
             about=HIP,
         )

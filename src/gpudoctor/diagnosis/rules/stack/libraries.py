@@ -9,6 +9,7 @@ from gpudoctor.diagnosis.rules.host.examples import ROCM, on
 from gpudoctor.diagnosis.rules.host.needs import engine_of, image_encoder, need_vendor
 from gpudoctor.diagnosis.rules.stack.compilers import runs_triton
 from gpudoctor.diagnosis.scene import Needs, NotApplicable, Scene, need
+from gpudoctor.engines import runs_v1
 
 _OWNERS = {
     "vllm": "vllm",
@@ -212,8 +213,10 @@ def _xformers_use(scene: Scene) -> str | None:
     launch, release = scene.need_launch(), scene.need_release()
     backend = (launch.attention_backend or "").upper().removesuffix("_VLLM_V1")
     capability = scene.need_devices()[0].capability or 80
-    if backend == "XFORMERS" or (not backend and capability < 80 and release.near("<0.11")):
+    if backend == "XFORMERS":
         return "attention"
+    if not backend and capability < 80 and not runs_v1(launch, None, scene.view):
+        return "attention"  # V1 gives these cards FlexAttention or Triton
     spec = scene.need_spec()
     if (vision := image_encoder(scene)) is None:
         return None

@@ -25,6 +25,8 @@ _AT_START = {
     "pyzmq", "msgspec", "psutil", "prometheus-client", "openai", "sgl-kernel",
     "sglang-kernel", "orjson", "pybase64", "setproctitle", "setuptools",
 }  # fmt: skip
+# The releases of vLLM that require one of those, and may start without it.
+_SPARED = {"setproctitle": ">=0.11.1", "setuptools": ">=0.9"}
 _SGLANG_KERNELS = ("sgl-kernel", "sglang-kernel")
 _OLD_ABI = {"vllm": ">=0.8,<0.9", "sglang": ">=0.4.5,<0.4.7"}
 # The releases of torch whose C++ interface is known to break flash-attn's extension.
@@ -98,7 +100,9 @@ def requirements_present(scene: Scene) -> Iterator[Finding]:
     if any(host.packages.get(name) for name in _SGLANG_KERNELS):  # one package, renamed
         missing = {name: text for name, text in missing.items() if name not in _SGLANG_KERNELS}
     if missing:
-        vital = sorted(missing.keys() & _AT_START)
+        vllm = host.release("vllm") if engine == "vllm" else None
+        spared = {name for name, span in _SPARED.items() if vllm and vllm.near(span)}
+        vital = sorted((missing.keys() & _AT_START) - spared)
         yield finding(
             "error" if vital else "warning",
             f"{ENGINE_NAMES[engine]} requires {', '.join(vital or missing)}, "
