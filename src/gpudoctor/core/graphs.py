@@ -15,8 +15,9 @@ Capture = Callable[[Callable[[], object]], Callable[[], object]]
 
 def device_capture() -> Capture:
     """Capture on the current GPU with torch's graphs, which then share one memory pool."""
+    pool = torch.cuda.graph_pool_handle()
     # Torch's default stream for captures stays on the first GPU that the process captured on.
-    pool, stream = torch.cuda.graph_pool_handle(), torch.cuda.Stream()
+    stream = torch.cuda.Stream()  # type: ignore[no-untyped-call]
 
     def capture(run: Callable[[], object]) -> Callable[[], object]:
         graph = torch.cuda.CUDAGraph()
