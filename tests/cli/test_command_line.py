@@ -1,3 +1,4 @@
+import io
 import json
 import os
 import subprocess
@@ -102,6 +103,13 @@ def test_several_machines_give_a_table_and_the_worst_verdict(run, bench, model):
     assert out.splitlines()[-1].split() == ["launch", "✗", "weights-too-big", "✓", "pass"]
     report = json.loads(run("check", *files, "--format", "json", f"vllm serve {model}")[1])
     assert [each["verdict"] for each in report["launches"]] == ["fail", "pass"]
+
+
+def test_standard_input_is_judged_on_every_machine(run, bench, model, monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(f"vllm serve {model}".encode())))
+    files = [word for name in ("L40S", "T4") for word in ("--machine", bench.machine(name))]
+    report = json.loads(run("check", *files, "--format", "json", "--file", "-")[1])
+    assert [each["verdict"] for each in report["launches"]] == ["pass", "fail"]
 
 
 @pytest.mark.parametrize("format", ["text", "markdown"])

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from gpudoctor.base.errors import InputError
+from gpudoctor.base.files import read_text
 from gpudoctor.check import describe
 from gpudoctor.check.gather import Gatherer
 from gpudoctor.check.options import Options
@@ -54,11 +55,16 @@ def _assessed(
     machine_files: Sequence[str | None] = options.machine or [None]
     gatherers = [Gatherer(options, machine_file) for machine_file in machine_files]
     rules = load_rules(options.rules, options.ignore)
+    texts = {path: read_text(path) for path in dict.fromkeys(files)}  # a pipe gives its text once
     for machine_file, gatherer in zip(machine_files, gatherers, strict=True):
         if files:
             from gpudoctor.check.deployments import assess_file
 
-            found = [each for path in files for each in assess_file(path, gatherer, rules, options)]
+            found = [
+                each
+                for path, text in texts.items()
+                for each in assess_file(path, text, gatherer, rules, options)
+            ]
         else:
             target = parse_command(words, gatherer.env) if words else model
             found = [assess(target, gatherer, rules, options)]

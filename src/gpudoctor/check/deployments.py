@@ -17,10 +17,10 @@ from gpudoctor.machine.schema import Machine, Process
 
 
 def assess_file(
-    path: str, gatherer: Gatherer, rules: Sequence[Rule], options: Options
+    path: str, text: str, gatherer: Gatherer, rules: Sequence[Rule], options: Options
 ) -> Iterator[Examination]:
     started: dict[object, list[tuple[str, Scene]]] = {}
-    for found in read_launches(path, gatherer.env):
+    for found in read_launches(path, gatherer.env, text):
         python = gatherer.python(found.command)
         scene = gatherer.scene(found.command, python)
         neighbours = started.setdefault(found.group, []) if found.group is not None else []
