@@ -127,6 +127,13 @@ def test_a_report_is_utf_8_in_any_locale(on, model):
     assert "✓ rules" in out.decode()
 
 
+@pytest.mark.parametrize("before", ["conda run -n x", "uv run", "pip install vllm &&"])
+def test_an_engine_in_another_environment_is_not_missing(model, before, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    report = check(command=f"{before} vllm serve {model}", options=Options(depth="rules"))
+    assert "requirements-present" not in [found.rule for found in report.findings]
+
+
 def test_a_depth_that_was_asked_for_and_cannot_run_is_unknown(run, on, model):
     assert run("check", *on, "--depth", "device", model)[0] == 3
 

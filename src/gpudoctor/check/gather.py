@@ -78,6 +78,9 @@ class Gatherer:
             return None
         if command and command.engine == "core" and command.executable == "python":
             return sys.executable
+        if command and command.own_python:
+            venv = command.layout.venv  # where a plain `uv run` keeps its packages
+            return machines.find_python(f"{venv}/{command.engine}", os.environ) if venv else None
         shell = command.sandbox.env if command else {}
         env = {**os.environ, **{name: value for name, value in shell.items() if value is not None}}
         names = [command.executable] if command else ["vllm", "sglang"]
