@@ -158,5 +158,5 @@ def _too_few(scene: Scene, wanted: Wanted) -> Finding:
     context = scene.budget.context if scene.budget else wanted.context
     held = f"{counted(fit, 'request')} of {context or 0:,} tokens"
     message = f"the cache holds {held}, not {wanted.concurrency}"
-    fix = manual(f"ask for a shorter --context, or --concurrency {max(fit, 1)}")
+    fix = manual("ask for a shorter --context" + (f", or --concurrency {fit}" if fit else ""))
     return finding("error", message, fix, cause="kv-too-small").named("concurrency")
