@@ -17,6 +17,7 @@ from gpudoctor.machine.sandbox import Sandbox
 from gpudoctor.machine.schema import Machine, Stack
 from gpudoctor.machine.view import Device, View
 from gpudoctor.memory.budget import Budget
+from gpudoctor.memory.settings import hidden
 from gpudoctor.model.hub_cache import TOKEN_VARIABLES
 from gpudoctor.model.types import Model
 
@@ -107,10 +108,8 @@ class Scene:
 
     def need_readable(self, *flags: str) -> None:
         """Leave the rule unchecked if one of these flags has a value like `$SIZE`."""
-        launch = self.need_launch()
-        for flag in flags:
-            if launch.spellings.get(flag, flag) in launch.unknown:
-                raise Needs(f"the value of {flag}")
+        if unread := hidden(self.need_launch(), *flags):
+            raise Needs(f"the value of {unread[0]}")
 
     def need_model(self) -> Model:
         self.need_launch()
