@@ -115,6 +115,12 @@ def test_the_gpus_that_vllm_is_told_to_take_are_judged(said, flags, expected):
     assert said(LLAMA, f"{SHORT} {flags}", **options) == expected
 
 
+def test_a_hidden_first_gpu_is_not_taken_for_the_busy_one(said):
+    options = {"gpus": "RTX 4090:2", "used": [20, 0], "engine": "sglang 0.5.9"}
+    assert said(LLAMA, **options) == ["error gpu-crowded"]
+    assert said(LLAMA, "--base-gpu-id $N", **options) == []
+
+
 def test_experts_that_are_paged_in_leave_the_memory_unchecked(said):
     options = {"gpus": "RTX 4090", "engine": "sglang 1.0.1"}
     assert said("Qwen3-30B-A3B", **options) == ["error weights-fit"]

@@ -4,6 +4,7 @@ from gpudoctor import memory
 
 QWEN, LLAMA, MOE = "Qwen2.5-7B-Instruct", "Llama-3.1-8B-Instruct", "Qwen3-30B-A3B"
 FP8_MOE = "Qwen3-30B-A3B-FP8"
+ODD_VOCABULARY = {"zoo": "SmolLM2-135M-Instruct", "resize": {"vocab_size": 32000}}
 RAY = "--distributed-executor-backend ray"
 YARN = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 32768}
 
@@ -61,7 +62,7 @@ def test_ray_without_a_known_cluster_is_unchecked(launched, judged):
         ("SmolLM2-135M-Instruct", "-tp 3", "vllm 0.19.1", []),
         (QWEN, "--tp 8 --dp 2 --enable-dp-attention", "sglang 0.5.9", []),
         (QWEN, "--tp 8 --attn-cp-size 2", "sglang 1.0.1", []),
-        (FP8_MOE, "--tp 4 --attn-cp-size 2 --moe-dp-size 2", "sglang 1.0.1", []),
+        (FP8_MOE, "--tp 4 --attn-cp-size 2 --moe-dp-size 2", "sglang 0.5.23", []),
         (MOE, "-dp 5", "vllm 0.19.1", ["error parallel-experts"]),
         (MOE, "-dp 5 --enable-expert-parallel", "vllm 0.19.1", []),
         (
@@ -75,6 +76,15 @@ def test_ray_without_a_known_cluster_is_unchecked(launched, judged):
         (FP8_MOE, "-tp 4", "vllm 0.29.0", []),
         (FP8_MOE, "--tp 4", "sglang 0.5.9", ["error parallel-blocks"]),
         (FP8_MOE, "--tp 4 --ep-size 2", "sglang 0.5.9", []),
+        (FP8_MOE, "--tp 4", "sglang 1.0.1", []),
+        (
+            FP8_MOE,
+            "--tp 4 --moe-runner-backend cutlass",
+            "sglang 1.0.1",
+            ["warning parallel-blocks"],
+        ),
+        (ODD_VOCABULARY, "--tp 3", "sglang 0.5.21", ["error parallel-widths"]),
+        (ODD_VOCABULARY, "--tp 3", "sglang 0.5.22", []),
         (awq(18944), "-tp 4", "vllm 0.19.1", []),
         (awq(18816), "-tp 2", "vllm 0.19.1", ["error parallel-groups"]),
         (awq(18816, 64), "-tp 2", "vllm 0.7.2", ["error marlin-tiles"]),
@@ -91,7 +101,7 @@ def test_shapes(said, model, flags, engine, expected):
     [
         (FP8_MOE, "-tp 4", "vllm 0.19.1"),
         (FP8_MOE, "--tp 4", "sglang 0.4.6"),
-        (FP8_MOE, "--tp 4", "sglang 1.0.1"),
+        (FP8_MOE, "--tp 4", "sglang 0.5.23"),
         (MOE, "--tp 4 --dp 8 --enable-dp-attention", "sglang 0.5.9"),
         (QWEN, "--max-model-len 65536", "vllm 0.19.1"),
         (scaled(YARN), "--context-length 65536", "sglang 0.5.9"),

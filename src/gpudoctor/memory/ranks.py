@@ -8,7 +8,7 @@ from itertools import accumulate, pairwise
 from gpudoctor.engines.launch import Launch
 from gpudoctor.engines.runtime import near
 from gpudoctor.machine.view import Device, View
-from gpudoctor.memory.settings import count, dimension, number, typed
+from gpudoctor.memory.settings import count, dimension, hidden, number, typed
 
 PARTITION_VARIABLES = {"vllm": "VLLM_PP_LAYER_PARTITION", "sglang": "SGLANG_PP_LAYER_PARTITION"}
 SGLANG_EXPERT_FLAGS = ("--ep-size", "--expert-parallel-size")
@@ -114,7 +114,8 @@ def device_ids(launch: Launch) -> list[str] | None:
 
 def placed(launch: Launch, view: View) -> list[tuple[int, Device]]:
     """The visible devices that the launch takes, by rank, each with the engine's index for it."""
-    seats = list(enumerate(view.devices or ()))
+    unread = hidden(launch, "--base-gpu-id", "--gpu-id-step")
+    seats = [] if unread else list(enumerate(view.devices or ()))
     if (ids := device_ids(launch)) is not None:
         named = [(n, d) for name in ids for n, d in seats if name in (str(n), d.gpu.uuid)]
         return named[: local_ranks(launch)]

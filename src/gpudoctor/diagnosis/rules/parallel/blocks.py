@@ -16,7 +16,7 @@ from gpudoctor.memory.inventory import Role, inventory
 from gpudoctor.memory.settings import dimension, section, typed, within
 
 EXPERT_TILE = 128  # of the CUDA kernel that takes the four-bit experts which Marlin cannot
-SMALLEST_GROUP = 32  # down to which vLLM's Triton expert kernels divide a group or a block
+SMALLEST_GROUP = 32  # down to which the Triton expert kernels divide a group or a block
 AWQ = {"zoo": "Qwen/Qwen2.5-7B-Instruct-AWQ", "resize": {"intermediate_size": 18816}}
 FP8_MOE = {"zoo": "Qwen/Qwen3-30B-A3B-FP8"}
 OLDER = {"packages": {"vllm": "0.19.1"}}
@@ -136,23 +136,25 @@ def parallel_blocks(scene: Scene) -> Iterator[Finding]:
 
     One scale serves a block of 128 by 128 weights. Narrow experts are the usual victims: "The
     output_size of gate's and up's weight = 192 is not divisible by weight quantization block_n".
-    From 0.29 vLLM cuts an expert's blocks finer, down to 32.
+    vLLM from 0.29 and SGLang from 1.0.1 cut an expert's blocks finer, down to 32.
     """
     parts, spec = cut(scene)
     if not (block := _block(spec)) or not heads_divide(parts, spec):
         return
     launch = scene.need_launch()
+    refining = ">=0.29" if launch.engine == "vllm" else ">=1.0.1"
     for edge in _edges(scene, parts, spec):
         if not edge.each % block or edge.size % block:
             continue
         severity: Severity = "error"
-        if edge.role == "expert" and launch.engine == "vllm" and not within(launch, "<0.29"):
+        if edge.role == "expert" and within(launch, refining) is not False:
             refined = spec.quant_method == "fp8" and not edge.each % SMALLEST_GROUP
-            if refined and near(launch, ">=0.29"):
+            runner = typed(launch, "--moe-runner-backend")  # SGLang's others take whole blocks
+            if refined and near(launch, refining) and runner in (None, "auto", "triton"):
                 continue
             padded = spec.quant_method != "fp8" or typed(launch, "--moe-backend")
             severity = "warning" if refined or padded else "error"
-        elif launch.engine == "sglang" and scene.view.vendor == "amd":
+        if launch.engine == "sglang" and scene.view.vendor == "amd":
             severity = "warning"  # AITER pads
         yield _broken(scene, edge, f"blocks of {block}", severity)
         return

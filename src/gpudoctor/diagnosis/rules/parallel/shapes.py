@@ -9,9 +9,10 @@ from gpudoctor.core.spec import Spec
 from gpudoctor.diagnosis.findings import Finding, Fix, finding, manual, safe, tradeoff
 from gpudoctor.diagnosis.rule import Example, rule
 from gpudoctor.diagnosis.scene import NotApplicable, Scene
+from gpudoctor.engines.launch import Launch
 from gpudoctor.memory import ranks
 from gpudoctor.memory.run import Run
-from gpudoctor.memory.settings import count, dimension, section, typed
+from gpudoctor.memory.settings import count, dimension, section, typed, within
 
 EIGHT = "H100 80GB HBM3:8"
 VOCABULARY_PADDING = 64
@@ -37,7 +38,7 @@ def other_sizes(scene: Scene) -> Fix:
         if size != launch.tp
         and not spec.heads % size
         and all(divides(heads, size) for heads in _kv_heads(spec))
-        and not _padded(spec.vocab) % size
+        and (_pads_to_fit(launch) or not _padded(spec.vocab) % size)
     ]
     stages = f", and {launch.flags['pp']} for any further GPUs" if "pp" in launch.flags else ""
     return manual(f"use another {launch.flags['tp']} (the heads allow {', '.join(sizes)}){stages}")
@@ -68,6 +69,10 @@ def heads_divide(parts: ranks.Split, spec: Spec) -> bool:
     return not spec.heads % parts.attention and all(
         divides(n, parts.attention) for n in _kv_heads(spec)
     )
+
+
+def _pads_to_fit(launch: Launch) -> bool:
+    return launch.engine == "sglang" and within(launch, ">=0.5.22") is not False
 
 
 def _padded(vocab: int) -> int:
@@ -105,8 +110,9 @@ def parallel_heads(scene: Scene) -> Iterator[Finding]:
 def parallel_widths(scene: Scene) -> Iterator[Finding]:
     """The MLP's width and the vocabulary must divide by the tensor-parallel size.
 
-    The vocabulary is first padded to a multiple of 64. These rule out most sizes that are not a
-    power of two, even where the heads allow them, with a bare "N is not divisible by M".
+    The vocabulary is first padded to a multiple of 64, and by SGLang from 0.5.22 until it divides.
+    These rule out most sizes that are not a power of two, even where the heads allow them, with a
+    bare "N is not divisible by M".
     """
     parts, spec = cut(scene)
     if not heads_divide(parts, spec):
@@ -114,8 +120,9 @@ def parallel_widths(scene: Scene) -> Iterator[Finding]:
     dense = not all(layer.routed for layer in spec.layers)
     width = dimension(spec.text, "intermediate_size", "ffn_dim", "n_inner") if dense else 0
     # LoRA adds rows of its own, and data-parallel attention keeps a whole table on each rank.
-    plain = parts.attention_replicas == 1 and not typed(scene.need_launch(), "--enable-lora")
-    if plain and _padded(spec.vocab) % parts.attention:
+    launch = scene.need_launch()
+    plain = parts.attention_replicas == 1 and not typed(launch, "--enable-lora")
+    if plain and _padded(spec.vocab) % parts.attention and not _pads_to_fit(launch):
         what = f"a vocabulary of {_padded(spec.vocab)} rows"
         yield uneven(scene, what, parts.attention, f"vocab_size = {spec.vocab}")
     elif width % parts.mlp:
