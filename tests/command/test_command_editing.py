@@ -173,6 +173,7 @@ def test_a_trial_in_a_container_disturbs_nothing():
         ("uv run --with vllm", None),
         ("ssh box", None),
         ("docker -H ssh://box run own", None),
+        ("DOCKER_HOST=ssh://box docker run own", None),
         ("docker run -v $X:/x own", None),
         ("apptainer instance run --nv vllm.sif chat --model m", "apptainer exec --nv vllm.sif p"),
         ("apptainer exec docker://own", None),

@@ -40,9 +40,10 @@ def test_the_installed_engine_outranks_the_table():
     assert (list(facts.flags), facts.certain("flags")) == (["--mine"], True)
 
 
-def test_malformed_facts_in_a_machine_file_are_refused():
+@pytest.mark.parametrize("flags", [3, {"--a": 3}])
+def test_malformed_facts_in_a_machine_file_are_refused(flags):
     with pytest.raises(InputError, match=r"engine_facts\.vllm"):
-        engines.facts("vllm", Stack(engine_facts={"vllm": {"sections": {"flags": 3}}}))
+        engines.facts("vllm", Stack(engine_facts={"vllm": {"sections": {"flags": flags}}}))
 
 
 def test_lives():

@@ -47,6 +47,7 @@ def kinds(launch):
         ("--max-model-len auto", "context", -1),
         ("--dtype half", "dtype", "float16"),
         ("--dtype auto", "dtype", None),
+        ("--load-format 1", "load_format", "1"),
         ("--enforce-eager --no-enforce-eager", "eager", False),
         ("--attention-config.backend flashinfer", "attention_backend", "FLASHINFER"),
         ("--hf-overrides.a.b 4 --hf-overrides.c x", "overrides", {"a": {"b": 4}, "c": "x"}),

@@ -167,6 +167,8 @@ def test_select_shows_the_engine_just_those_devices(facts):
         ("h100 nvl", "NVIDIA H100 NVL", 1),
         ("8 \u00d7 H100-SXM5", "NVIDIA H100 80GB HBM3", 8),
         ("2x rtx4090", "NVIDIA GeForce RTX 4090", 2),
+        ("4090x2", "NVIDIA GeForce RTX 4090", 2),
+        ("7900xtx", "AMD Radeon RX 7900 XTX", 1),
         ("3090", "NVIDIA GeForce RTX 3090", 1),
         ("A100 40G x 4", "NVIDIA A100-SXM4-40GB", 4),
         ("a100-80gb", "NVIDIA A100-SXM4-80GB", 1),

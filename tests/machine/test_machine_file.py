@@ -35,6 +35,30 @@ def test_as_a_chat_window_pastes_it(load):
     assert load(pasted).env == {"CUDA_VISIBLE_DEVICES": "0,1"}
 
 
+def test_a_comment_is_no_prompt_and_no_output_of_nvidia_smi(load):
+    assert load("ram_gib: 64 # type DDR5\n# from NVIDIA-SMI 550.54").ram_gib == 64
+
+
+def test_a_list_may_be_written_without_brackets(load):
+    machine = load("ports_in_use: 80\ncontainer_runtimes: runc, nvidia\ninterfaces: {eth0: }")
+    assert (machine.ports_in_use, machine.container_runtimes) == ((80,), ("runc", "nvidia"))
+    assert machine.interfaces == {"eth0": ()}
+
+
+@pytest.mark.parametrize(
+    ("card", "arch"),
+    [
+        ("vendor: nvidia, name: A100", "sm_80"),
+        ("vendor: amd, name: MI300X", "gfx942"),
+        ("vendor: nvidia, device_id: '0x26B9'", "sm_89"),
+        ("vendor: nvidia, name: RTX 6000", None),
+        ("vendor: amd, name: H100", None),
+    ],
+)
+def test_the_target_follows_from_a_name_that_leaves_no_doubt(load, card, arch):
+    assert load(f"gpus: [{{{card}}}]").gpus[0].arch == arch
+
+
 def test_saved_xml():
     machine = load_machine(XML)
     sliced, busy = machine.gpus
@@ -60,6 +84,7 @@ RAM_GiB: 1 TB
 shm_mib: 16G
 nvidia_driver: 595.80
 python: 3.10
+default_runtime: NVIDIA
 GPUs:
   - {Vendor: NVIDIA, arch: 9.0, memory_mib: 80 GiB, used_mib: "1,024 MiB", count: 2}
   - {vendor: AMD, arch: "GFX90A:xnack-", memory_mib: 64GB, compute_mode: Exclusive Process}
@@ -78,6 +103,7 @@ programs: {nvcc: 12.4}
             "shm_mib": 16384,
             "nvidia_driver": "595.80",
             "python": "3.10",
+            "default_runtime": "nvidia",
             "gpus": [hopper, hopper, {**radeon, "compute_mode": "exclusive_process"}],
             "env": {
                 "CUDA_VISIBLE_DEVICES": "0",
@@ -108,6 +134,7 @@ programs: {nvcc: 12.4}
         ("ram_gib: 4,3", "is not a size"),
         ("ram_gib: 4\nram_gib: 8", "line 2.*ram_gib is repeated"),
         ("env:\n\tA: b", "line 2: YAML is indented with spaces"),
+        ("env: {CUDA_VISIBLE_DEVICES: 0,1}", "put a value with commas in quotes"),
         ("kfd: fine", "kfd: input should be 'ok'"),
         ("nvidia_driver: latest", "is not a version"),
         ("| NVIDIA-SMI 550.54  Driver Version: 550.54 |", "save `nvidia-smi -q -x` instead"),

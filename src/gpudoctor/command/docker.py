@@ -62,7 +62,9 @@ def read_docker(cursor: Cursor) -> bool:
         del cursor.words[image_at]
     if _move_misplaced(cursor, name, image_at) or _split_entry_point(cursor, options, image_at):
         options, image_at, complete = _options(cursor.words, at + 1)
-    local = not has(settings, "--host", "--remote", "-r", "--connection", "--url")
+    daemon = cursor.sandbox.env.get("DOCKER_HOST") or "unix:"
+    remote = has(settings, "--host", "--remote", "-r", "--connection", "--url")
+    local = daemon.startswith("unix:") and not remote
     wrapper = Wrapper(name, start, image_at + 1, tuple(options), at + 1, local, complete)
     cursor.layout.wrappers.append(wrapper)
     cursor.layout.container = wrapper

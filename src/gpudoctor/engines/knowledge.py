@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any, Literal
 
+from gpudoctor.base.errors import InputError
 from gpudoctor.base.frozen import Frozen, validated
 from gpudoctor.base.versions import Release
 from gpudoctor.command.command import Engine
@@ -96,6 +97,8 @@ def facts(engine: Engine, stack: Stack) -> Facts:
     release = stack.release(engine)
     own = stack.engine_facts.get(engine, {})
     if own and (read := validated(_Extracted, own, f"engine_facts.{engine}")).sections.get("flags"):
+        if not all(isinstance(flag, dict) for flag in read.sections["flags"].values()):
+            raise InputError(f"engine_facts.{engine}: each flag must hold `key: value` pairs")
         plugins = tuple(name.replace("_", "-") for name in read.plugins)
         return Facts(engine, release, read.sections, read.complete, plugins)
     names = (name.replace("_", "-") for name, version in stack.packages.items() if version)

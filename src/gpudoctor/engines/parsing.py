@@ -232,7 +232,7 @@ def parse(
         launch,
         **_settings(launch),
         revision=launch.value("--revision"),
-        load_format=launch.value("--load-format") or "auto",
+        load_format=str(launch.value("--load-format") or "auto"),
         trust_remote_code=bool(launch.value("--trust-remote-code")),
         nodes=max(launch.value("--nnodes") or 1, 1),
         offload_gib=launch.value("--cpu-offload-gb") or 0.0,

@@ -25,8 +25,7 @@ class Product:
     name: str
     vendor: str
     arch: str
-    bandwidth_gb_s: int
-    checked: bool
+    checked: bool  # its name and memory were seen in real output
     memory_mib: int | None = None  # None: it shares the system's memory
     runtime_mib: int | None = None
     ids: Sequence[str] = ()

@@ -14,15 +14,15 @@ from gpudoctor.base.files import check_yaml, parse_json, read_text, yaml_errors
 from gpudoctor.base.process import run
 from gpudoctor.base.resources import PROBES
 from gpudoctor.machine.catalogue import identified
-from gpudoctor.machine.schema import Machine
+from gpudoctor.machine.planning import arch_named
+from gpudoctor.machine.schema import Gpu, Machine
 from gpudoctor.machine.tidy import machine_fields
 
-_TYPOGRAPHY = str.maketrans(
-    "\u00a0\u201c\u201d\u2018\u2019", " \"\"''"
-)  # from a web page or a chat
+# From a web page or a chat.
+_TYPOGRAPHY = str.maketrans("\u00a0\u201c\u201d\u2018\u2019", " \"\"''")
 # A shell's prompt with the command that printed the file, and the bare one that follows it.
 _PROMPT = (
-    r"\A\s*.{0,200}?[$>%#] *(?:\S{0,200}gpudoctor|cat|type|sh) .*"
+    r"\A\s*(?:(?!: ).){0,200}?[$>%#] *(?:\S{0,200}gpudoctor|cat|type|sh) .*"
     r"|\n(?:(?!: )[^\n]){0,200}[$>%#]\s*\Z"
 )
 
@@ -61,7 +61,7 @@ def load_machine(path: str) -> Machine:
     text = read_text(path)
     if "<nvidia_smi_log" in text:
         return machine_from(_from_xml(text, path), path)
-    if re.search(r"NVIDIA-SMI \d|NVSMI LOG", text):
+    if re.search(r"(?m)^[^#\n]*?(NVIDIA-SMI \d|NVSMI LOG)", text):
         raise InputError(f"{path} is nvidia-smi's text; save `nvidia-smi -q -x` instead")
     text = re.sub(_PROMPT, "", re.sub(r"(?m)^```\w*$", "", text.translate(_TYPOGRAPHY)))
     if re.match(r'\s*\{\s*"', text):
@@ -93,9 +93,13 @@ def machine_from(data: Any, name: str = "machine") -> Machine:
             raise InputError(f"{name}: gpus[{index}].arch: {gpu.arch} is no {gpu.vendor} target")
         if not own and (hint := did_you_mean(gpu.vendor, ("nvidia", "amd"))):
             raise InputError(f"{name}: gpus[{index}].vendor: {gpu.vendor} is not known{hint}")
-    return machine.model_copy(
-        update={"gpus": machine.gpus and tuple(map(identified, machine.gpus))}
-    )
+    return machine.model_copy(update={"gpus": machine.gpus and tuple(map(_filled, machine.gpus))})
+
+
+def _filled(written: Gpu) -> Gpu:
+    if (gpu := identified(written)).arch or gpu.device_id:
+        return gpu
+    return gpu.model_copy(update={"arch": arch_named(gpu.vendor, gpu.name or "")})
 
 
 def _from_xml(text: str, path: str) -> Any:

@@ -14,7 +14,7 @@ _FILLER = {
 _VARIANTS = {"ti", "super", "xt", "xtx"}  # another card, not a detail of the same one
 _COUNTS = (
     r"(?P<name>.*):\s*(?P<count>.*)",
-    r"(?P<count>\d+)\s*[x\u00d7*]\s*(?P<name>.*)",
+    r"(?P<count>\d{1,3}|10[0-2]\d)\s*[x\u00d7*]\s*(?P<name>.*)",
     r"(?P<name>.*?(?:[\d\s]|\d[a-z]+))[x\u00d7*]\s*(?P<count>\d+)",
     r"(?P<count>\d{1,2})\s+(?P<name>\D.*)",
 )
@@ -51,6 +51,14 @@ def find_product(name: str) -> Product:
     raise InputError(
         f"--gpu: {name!r} is not in the GPU table{hint}. Any card can be described with --machine"
     )
+
+
+def arch_named(vendor: str, name: str) -> str | None:
+    """The target that all the cards share which a name such as `A100` could mean."""
+    typed = _words(name)
+    rows = (row for row in products() if typed and row.vendor == vendor)
+    archs = {row.arch for row in rows if any(typed <= words for words in _spellings(row))}
+    return archs.pop() if len(archs) == 1 else None
 
 
 def _counted(text: str) -> tuple[str, int]:

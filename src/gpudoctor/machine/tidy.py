@@ -16,6 +16,7 @@ _WORDS = ("vendor", "compute_mode", "container", "fabric_manager", "kfd", "nvidi
 _MAY_BE_ABSENT = ("nvidia_driver", "nvidia_library", "cuda_compat")
 _VERSIONS = (*_MAY_BE_ABSENT, "rocm", "python")
 _TEXTS = ("name", "uuid", "pci", "profile", "link_group", "node")
+_LISTS = ("container_runtimes", "ports_in_use", "cdi_devices")
 _CPU_NAMES = {"amd64": "x86_64", "x64": "x86_64", "arm64": "aarch64"}
 _UNIT_MIB = {"k": 1 / 1024, "m": 1, "g": 1024, "t": 1024 * 1024}
 _SIZE = r"(\d{1,3}(?:[, \u00a0\u202f]\d{3})+|\d+(?:\.\d+)?)\s*(?:([kmgt])i?b?)?"
@@ -29,8 +30,9 @@ def machine_fields(data: Any) -> dict[str, Any]:
         if len(fields["gpus"]) > MAX_GPUS:
             raise ValueError(f"gpus: more than the limit of {MAX_GPUS} cards")
     tables: dict[str, tuple[Callable[[str], str], Callable[[Any], Any]]] = {
-        "env": (str, _variable),
-        "image_env": (str, _variable),
+        "env": (_name, _variable),
+        "image_env": (_name, _variable),
+        "interfaces": (str, _listed),
         "packages": (canonicalize_name, lambda v: None if v in (None, False) else _version(v)),
         "builds": (canonicalize_name, _build),
         "kernel_archs": (canonicalize_name, lambda v: [_target(t) for t in _listed(v)]),
@@ -80,11 +82,15 @@ def _value(key: str, value: Any, place: str) -> Any:
         return _size(key, value, place)
     if key in _VERSIONS:
         return _dotted(value, place + key)
-    if key == "device_id" and isinstance(value, int):
-        return f"{value:#06x}"
+    if key == "device_id" and isinstance(value, int | str):
+        return f"{value:#06x}" if isinstance(value, int) else value.lower()
+    if key in _LISTS and isinstance(value, int | str):
+        return _listed(value)
     if isinstance(value, dict | list):
         return value
     word = re.sub(r"[- ]", "_", str(value).strip().lower())
+    if key == "default_runtime" and word in ("nvidia", "amd", "runc"):
+        return word
     if key == "cpu_arch":
         return _CPU_NAMES.get(word, word)
     return word if key in _WORDS else str(value) if key in _TEXTS else value
@@ -129,6 +135,13 @@ def _target(value: Any) -> str:
 
 def _build(value: Any) -> str:
     return re.sub(r"^cu(?:da)? ?(\d+)\.?(\d?)$", r"cu\1\2", str(value).strip().lower())
+
+
+def _name(key: str) -> str:
+    """Between braces, YAML reads `A: 0,1` as two entries."""
+    if key.isdecimal():
+        raise ValueError(f'{key} is no variable; put a value with commas in quotes, as in "0,1"')
+    return key
 
 
 def _variable(value: Any) -> str:
