@@ -185,6 +185,24 @@ def test_the_repair_passes(case, words, tmp_path):
         assert stage.check(repaired).verdict == "pass"
 
 
+@pytest.mark.parametrize(
+    ("command", "absent"),
+    [
+        ("vllm serve /no/such/model", True),
+        ('vllm serve "$NO_SUCH_VARIABLE"', False),
+        ("vllm serve /no/such/snapshots/*", False),
+        ("ssh node vllm serve /no/such/model", False),
+        ("hf download a/b --local-dir /no/such/model && vllm serve /no/such/model", False),
+        ("hf download a/b --local-dir weights && vllm serve weights", False),
+        ("apptainer exec --nv vllm.sif vllm serve /no/such/model", False),
+    ],
+)
+def test_a_path_is_absent_only_if_the_engine_would_look_here_and_now(command, absent, tmp_path):
+    with staged(launch(command), tmp_path) as scene:
+        [found] = diagnose(replace(scene, live=True), model_rules()).findings
+    assert (found.rule, found.undecided) == ("model-not-found", not absent)
+
+
 def test_a_42_gb_download_is_refused_from_its_headers(tmp_path):
     case = launch(
         zoo="huihui-ai/Huihui-gpt-oss-20b-BF16-abliterated",

@@ -9,6 +9,8 @@ from gpudoctor.diagnosis.findings import Cause, Finding, Fix, finding, manual, u
 from gpudoctor.diagnosis.rule import Example, rule
 from gpudoctor.diagnosis.rules.model.subjects import error_if, may_be, near_names
 from gpudoctor.diagnosis.scene import Scene
+from gpudoctor.engines.launch import MODEL_FLAGS
+from gpudoctor.memory.settings import hidden
 from gpudoctor.model.hub_cache import TOKEN_VARIABLES, offline, switched_on
 from gpudoctor.model.types import Model
 
@@ -29,16 +31,23 @@ def _references(scene: Scene) -> Iterator[tuple[str, Model]]:
 
 def _surely_absent(scene: Scene, model: Model) -> bool:
     """What is absent or refused here may be at hand on another machine, or inside an image."""
-    here = scene.live and not scene.sandbox.runner
+    launch, sandbox, command = scene.need_launch(), scene.sandbox, scene.command
     if model.hub_id and _maybe_not_the_hubs(scene, model):
         return False
+    if model.reference == launch.model and hidden(launch, *MODEL_FLAGS):
+        return False
+    # A wrapper such as ssh may lead elsewhere, and an earlier command may fetch the model.
+    direct = command is not None and not (command.opaque or command.scripted)
+    here = scene.live and direct and not sandbox.runner
     if model.reason == "path":
-        return scene.live or bool(model.nearby)
+        same_path = sandbox.host_path(model.reference) == model.reference
+        in_image = sandbox.runner == "apptainer" and same_path
+        return direct and ((scene.live and not in_image) or bool(model.nearby))
     if model.reason == "repository":
         private = _brings_token(scene) and not _asked_as_the_engine(scene)
         return not private and (here or "/" in model.reference or bool(model.nearby))
     if model.reason in ("offline", "refused"):
-        return here and not scene.need_launch().value("--download-dir")
+        return here and not launch.value("--download-dir")
     return model.reason in ("file", "revision")
 
 
@@ -90,8 +99,9 @@ def model_not_found(scene: Scene) -> Iterator[Finding]:
 
     The engine reads a path that does not exist as the name of a repository, so it prints "Repo id
     must be in the form 'repo_name' or 'namespace/repo_name'". The same holds for a draft model, a
-    separate tokenizer and an adapter. A Hub that is slow, throttling or out of reach, or a path on
-    another machine, makes the verdict `unknown` and is never an error.
+    separate tokenizer and an adapter. A Hub that is slow, throttling or out of reach makes the
+    verdict `unknown` and is never an error. So does a path on another machine, or one that an
+    earlier command of the script may make.
     """
     launch = scene.need_launch()
     for role, model in _references(scene):
