@@ -247,6 +247,10 @@ def test_a_batch_script(read, tmp_path):
         ("N=${1:-2}", True),
         ("set -- 2; N=${1:-1}", False),
         ("N=$(nproc)", False),
+        ("declare -i N=1+1", False),
+        ("declare -i N=2", True),
+        ("N=2; echo a | N=7", True),
+        ("N={{ gpus | default(2) }}", False),
         ("N=1; N=$(\n# the card's\nnproc)", False),
     ],
 )
@@ -254,6 +258,11 @@ def test_a_value_that_depends_on_the_run_is_unknown(read, setting, known):
     (found,) = read("run.sh", f"{setting}\nvllm serve m -tp $N\n")
     assert found.command.unknown_args == (set() if known else {2})
     assert not known or found.command.args[2] == "2"
+
+
+def test_a_variable_that_is_no_longer_exported_does_not_reach_the_engine(read):
+    (found,) = read("run.sh", "export A=1 B=2\nexport -n A\nvllm serve m\n")
+    assert found.command.sandbox.env == {"B": "2"}
 
 
 @pytest.mark.parametrize(

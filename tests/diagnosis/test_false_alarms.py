@@ -8,6 +8,10 @@ from gpudoctor.diagnosis.rule import SGLANG, Example
 from tests.support.cases import from_example, staged
 
 VLLM = "vllm serve {model}"
+UNLIKE = [
+    {"vendor": "nvidia", "name": "Tesla T4", "arch": "sm_75", "memory_mib": 15360},
+    {"vendor": "nvidia", "name": "NVIDIA L40S", "arch": "sm_89", "memory_mib": 46068},
+]
 LINKS = {"interfaces": {"ens5": ["192.0.2.7/24"]}}
 
 
@@ -42,6 +46,10 @@ LAUNCHES = {
     ),
     "replicas that need no NCCL": launch(
         f"NCCL_SOCKET_IFNAME=eth0 {SGLANG} --dp 2", "H100 80GB HBM3:2", LINKS, sglang="0.5.9"
+    ),
+    "unlike cards in an order that is not known": Example(
+        f'CUDA_DEVICE_ORDER="$ORDER" CUDA_VISIBLE_DEVICES=1 {VLLM} --dtype bfloat16',
+        machine={"gpus": UNLIKE, "packages": {"vllm": "0.35.0"}},
     ),
     "the CPU beside a hung driver": launch(
         "python -m gpudoctor.core.server {model} --device cpu",

@@ -22,10 +22,12 @@ Variables = Mapping[str, Sequence[Word]]
 OPEN = ""
 
 # `<your-token>` in an example is a blank to fill in, though a shell would see two redirections.
-PLACEHOLDER = re.compile(r"(?<!<)<[A-Za-z][\w-]*(?: [A-Za-z][\w-]*)*>(?![\w>&])")
+# So is a template's `{{ size }}`.
+_TEMPLATE = r"\{\{-? *[.\w][^{}\n]{0,200}\}\}"
+PLACEHOLDER = re.compile(rf"(?<!<)<[A-Za-z][\w-]*(?: [A-Za-z][\w-]*)*>(?![\w>&])|{_TEMPLATE}")
 _BLANK = re.compile(r"(?:[ \t]|\\\n|`\s*#[^`]*`)+|#[^\n]*")
 _OPERATOR = re.compile(r"(?:\d*|&)(?:>>|>&|>\||<<<|<<-?|<&|<>|[<>](?!\())|&&|\|\||\|&|[;&|()\n]")
-_PLAIN = re.compile(r"""[^ \t\n;&|()<>'"\\$`]+""")
+_PLAIN = re.compile(rf"""(?:(?!{_TEMPLATE})[^ \t\n;&|()<>'"\\$`])+""")
 _PLAIN_OPERAND = re.compile(r"""[^'"\\$`]+""")
 _QUOTED = re.compile(r'[^"\\$`]+')
 _ANSI_C = re.compile(r"\$'((?:[^'\\]|\\.)*)'", re.DOTALL)

@@ -82,8 +82,12 @@ class _Walk:
                 self.effects[self._name(node)] = set(_ASSIGNS.findall(self._source(node)))
             elif node.type == "compound_statement" and node.children[0].type == "((":
                 self.state.forget(set(_ASSIGNS.findall(self._source(node))))
-            elif node.type in _SIMPLE or (node.type == "word" and _in_error(node)):
-                yield from self._statement(node)
+            elif node.type == "variable_assignment" and _is_under(node, "pipeline"):
+                continue  # it is made in a subshell
+            elif node.type in _SIMPLE or (node.type == "word" and _is_under(node, "ERROR")):
+                yield from self._statement(
+                    node
+                )  # where the grammar gave up, any word may start one
             elif node.type != "heredoc_body":
                 if node.type in _BRANCHES or _is_guard(node):
                     self._enter(node)
@@ -167,9 +171,8 @@ def _mask(match: re.Match[str]) -> str:
     return "x" if len(match[0]) == 1 else re.sub(r"[^\n]", " ", match[0])
 
 
-def _in_error(node: "Node") -> bool:
-    """The grammar gave up here; the word may still start a command."""
-    return node.parent is not None and node.parent.type == "ERROR"
+def _is_under(node: "Node", kind: str) -> bool:
+    return node.parent is not None and node.parent.type == kind
 
 
 def _is_guard(node: "Node") -> bool:

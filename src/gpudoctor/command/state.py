@@ -77,7 +77,7 @@ class State:
             for word in words:
                 self._assign(word)
         elif first in _DECLARATIONS:
-            self._declare(rest, export=first == "export" or "x" in "".join(options))
+            self._declare(rest, "".join(options), first)
         elif first == "unset":
             for word in rest:
                 self.set(word.text, ())
@@ -115,13 +115,17 @@ class State:
             return assignment[0]
         return None
 
-    def _declare(self, words: Sequence[Word], export: bool) -> None:
+    def _declare(self, words: Sequence[Word], options: str, builtin: str) -> None:
         for word in words:
             name = self._assign(word) or word.text
             if _is_output(word):  # such as the lines of an env file
                 self._sourced(word)
-            elif export and name in self.variables:
+            elif "n" in options and builtin == "export":
+                self._exported.pop(name, None)
+            elif (builtin == "export" or "x" in options) and name in self.variables:
                 self._exported[name] = None
+            if "i" in options and not "".join(texts(self.variables.get(name, ()))).isdigit():
+                self.forget([name])  # arithmetic
 
     def _set_options(self, options: Sequence[str], rest: Sequence[str]) -> None:
         self._export_all = "a" in "".join(options) or (self._export_all and "+a" not in rest)

@@ -77,6 +77,8 @@ def view(machine: Machine, sandbox: Sandbox) -> View:
         return blind
     seen = (_nvidia if vendor == "nvidia" else _amd)(blind, machine, cards)
     deciding = {CUDA} if vendor == "nvidia" else {CUDA, HIP, ROCR}
+    if seen.order_guessed:
+        deciding.add(ORDER)
     return replace(seen, devices=None, selections=()) if deciding & sandbox.unknown_env else seen
 
 
