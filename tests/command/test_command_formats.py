@@ -10,6 +10,7 @@ from markdown_it import MarkdownIt
 
 from gpudoctor.check.report import Change, Report, Resolved
 from gpudoctor.diagnosis.findings import Finding, Location, Unchecked, manual
+from gpudoctor.proof.types import Proof
 from gpudoctor.report import render
 
 HOSTILE = "a,b: 100%0A\n::add-mask::x\n</failure>]]> <img src=x> | [a](b) ``` **b** @me \uffff"
@@ -91,3 +92,10 @@ def test_markdown_has_a_table_and_mentions_nobody():
     text = render(report_with("@me"), "markdown")
     assert "| `@me` at `@me:7` | **fail**: flag-invalid |" in text
     assert "- **error** `some-rule` at `@me:7`: `@me`" in text
+
+
+def test_a_failed_proof_is_not_held_against_the_rules():
+    found = Finding(rule="proof-load", cause="unknown", severity="error", message="refused")
+    proof = Proof(kind="load", status="failed", summary="refused")
+    report = Report(verdict="fail", summary="a GPU", findings=(found,), proofs=(proof,))
+    assert "✓ rules   0 held\n  ✗ load    refused" in render(report, "text")

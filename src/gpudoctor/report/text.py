@@ -21,6 +21,7 @@ _STATUS = {
 }  # fmt: skip
 _VERDICT = {"pass": "passed", "fail": "failed", "unknown": "inconclusive"}
 _FIX = {"safe": "fix", "tradeoff": "tradeoff", "manual": "help"}
+_OF_PROOFS = ("proof-", "log-")  # how the ids of their findings begin
 _BAR = 30
 _GLUE = "\x00"  # stands for a space inside `code`, so that a command is never broken over lines
 
@@ -131,15 +132,18 @@ class Page:
         yield Text()
 
     def _rules(self, report: Report) -> Iterator[Text]:
-        errors = sum(found.severity == "error" for found in report.findings)
-        warnings = sum(found.severity == "warning" for found in report.findings)
+        own = [f for f in report.findings if not (report.proofs and f.rule.startswith(_OF_PROOFS))]
+        errors = sum(found.severity == "error" for found in own)
+        warnings = sum(found.severity == "warning" for found in own)
+        only_a_proof = not errors and any(proof.status == "failed" for proof in report.proofs)
         counts = [counted(n, noun) for n, noun in [(errors, "error"), (warnings, "warning")] if n]
         counts.append(f"{len(report.held)} held")
         if report.unchecked:
             hint = "" if self._verbose else " (-v lists them)"
             counts.append(f"{len(report.unchecked)} not checked{hint}")
         if report.summary:
-            yield from self._status(_VERDICT[report.verdict], "rules", ", ".join(counts))
+            status = "passed" if only_a_proof else _VERDICT[report.verdict]
+            yield from self._status(status, "rules", ", ".join(counts))
         if self._verbose:
             ordered = sorted(report.unchecked, key=lambda each: each.needs)
             for needs, group in groupby(ordered, key=lambda each: each.needs):
