@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from gpudoctor.machine.probing import relevant
 from gpudoctor.machine.schema import Machine
 from tests.support.cases import staged
 
@@ -80,7 +81,7 @@ class Engine:
 
     def live(self, command, machine=None, **model):
         scene = self.scene(command, **model)
-        values = {**dict(scene.machine), "env": dict(os.environ), **(machine or {})}
+        values = {**dict(scene.machine), "env": relevant(os.environ), **(machine or {})}
         return replace(scene, machine=Machine(**values), live=True)
 
     @property

@@ -57,6 +57,16 @@ def test_a_failing_torch_is_the_machines_fault_under_the_launchs_variables(engin
     assert [(f.severity, f.cause) for f in outcome.findings] == [("error", "library-missing")]
 
 
+@pytest.mark.parametrize(("before", "inherited"), [("", "yes"), ("sudo ", None)])
+def test_a_proof_has_the_shells_variables_that_the_engine_would_have(
+    engine, monkeypatch, before, inherited
+):
+    monkeypatch.setenv("CPATH", "yes")
+    variables = Site(engine.live(f"{before}OWN=1 {SERVE}"), sys.executable).variables()
+    assert (variables.get("CPATH"), variables["OWN"]) == (inherited, "1")
+    assert variables["PATH"] == os.environ["PATH"]
+
+
 def test_a_failure_is_not_held_against_a_script_whose_first_commands_did_not_run(engine):
     plant(engine, "torch", "raise ImportError('too old')")
     outcome = prove(engine.live(f"pip install -U torch && {SERVE}"), "device", OPTIONS)

@@ -84,14 +84,6 @@ def secrets_of(scene: Scene) -> set[str]:
     return inherited | commands.secrets(scene.command)
 
 
-def _environment(scene: Scene) -> dict[str, str]:
-    """The engine's, from our real one: a machine's description leaves secrets out."""
-    sandbox = scene.sandbox
-    passed = os.environ.keys() if sandbox.inherits_env else sandbox.passed_env
-    merged = {**{name: os.environ.get(name) for name in passed}, **sandbox.env}
-    return {name: value for name, value in merged.items() if value is not None}
-
-
 def _unreachable(scene: Scene, launch: Launch) -> str | None:
     sandbox = scene.sandbox
     if launch.headless or launch.value("--node-rank"):
@@ -109,9 +101,8 @@ def _unreachable(scene: Scene, launch: Launch) -> str | None:
 
 def _endpoint(scene: Scene, launch: Launch) -> Endpoint:
     published = next((port for port in scene.sandbox.ports if port.inside == launch.port), None)
-    key = launch.given.get("--api-key") or _environment(scene).get(
-        _KEY_VARIABLES.get(launch.engine, "")
-    )
+    env = scene.sandbox.variables(os.environ)  # a machine's description has only some of them
+    key = launch.given.get("--api-key") or env.get(_KEY_VARIABLES.get(launch.engine, ""))
     socket = launch.given.get("--uds")
     return Endpoint(
         host=(published.address if published else launch.host) or "",
@@ -136,7 +127,7 @@ def _takes_tools(launch: Launch) -> bool:
 
 
 def _download(scene: Scene, launch: Launch) -> Download | None:
-    model, env = scene.model, _environment(scene)
+    model, env = scene.model, scene.sandbox.variables(os.environ)
     if model is None or not model.hub_id or not model.download_bytes:
         return None
     home = {"HOME": "/root"} if scene.sandbox.image else {}

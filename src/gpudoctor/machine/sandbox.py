@@ -63,6 +63,12 @@ class Sandbox:
                 return None if mount.source is None else str(PurePosixPath(mount.source) / rest)
         return None if self.runner else path
 
+    def variables(self, shell: Mapping[str, str]) -> dict[str, str]:
+        """What the engine gets, if it is started from a shell with these."""
+        passed = shell.keys() if self.inherits_env else self.passed_env
+        merged = {**{name: shell.get(name) for name in passed}, **self.env}
+        return {k: v for k, v in merged.items() if v is not None and k not in self.unknown_env}
+
     def in_folder(self, folder: str | None) -> "Sandbox":
         """With relative paths starting there, which a mount on "." expresses. None: not known."""
         host = None if folder is None else self.host_path(folder)

@@ -33,16 +33,10 @@ NO_REPORTING = {
     "RAY_USAGE_STATS_ENABLED": "0",
 }
 LOOPBACK = {"NCCL_SOCKET_IFNAME": "lo", "GLOO_SOCKET_IFNAME": "lo"}  # a container has no other
+# A wrapper that drops the shell's variables, as sudo does, sets these anew.
+BASICS = ("PATH", "HOME", "LANG")
 # What an interpreter needs of this machine when the launch's variables are another machine's.
-HOUSEKEEPING = (
-    "PATH",
-    "HOME",
-    "LANG",
-    "LD_LIBRARY_PATH",
-    "PYTHONPATH",
-    "TMPDIR",
-    "OMP_NUM_THREADS",
-)
+HOUSEKEEPING = (*BASICS, "LD_LIBRARY_PATH", "PYTHONPATH", "TMPDIR", "OMP_NUM_THREADS")
 
 
 class CannotRun(Exception):
@@ -95,8 +89,14 @@ class Site:
         return self.python or sys.executable
 
     def variables(self) -> dict[str, str]:
-        local = {} if self.scene.live else {k: os.environ.get(k) for k in HOUSEKEEPING}
-        merged = {**self.scene.view.env, **local, **NO_REPORTING, **self.env}
+        """The view has only those that rules read. A compiler needs PATH, and the rest too."""
+        merged: dict[str, str | None] = dict(self.scene.view.env)
+        if not self.scene.live:
+            merged |= {name: os.environ.get(name) for name in HOUSEKEEPING}
+        elif not self.in_image:
+            basics = {name: os.environ.get(name) for name in BASICS}
+            merged = {**basics, **self.scene.sandbox.variables(os.environ), **merged}
+        merged |= {**NO_REPORTING, **self.env}
         return {name: value for name, value in merged.items() if value is not None}
 
     def run(self, probe: str, request: Mapping[str, Any], timeout: float) -> Run:
