@@ -111,7 +111,8 @@ def _validate(args: argparse.Namespace) -> None:
 def _check_dtype(dtype: torch.dtype) -> None:
     platform = importlib.import_module("vllm.platforms").current_platform
     if check := getattr(type(platform), "check_if_supports_dtype", None):
-        check(dtype)
+        with suppress(NotImplementedError):  # a platform whose own worker never asks, as the CPU
+            check(dtype)
     elif platform.is_cuda():
         need("vllm.worker.worker", "_check_if_gpu_supports_dtype")(dtype)
 

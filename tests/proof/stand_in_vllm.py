@@ -107,6 +107,8 @@ class Platform:
             raise ValueError(
                 "Bfloat16 is only supported on GPUs with compute capability of at least 8.0."
             )
+        if dtype == torch.float64:
+            raise NotImplementedError
         if dtype == torch.float32:
             torch.ops._C.some_kernel()
 

@@ -39,6 +39,7 @@ TRIALS = {
     "bad mtp": (MTP, added("mtp.norm.weight", 7), "failed", "checkpoint-shape"),
     "unknown flag": (SERVE + " --enforce-eager", {}, "failed", "flag-invalid"),
     "faked card": (SERVE + " --dtype bfloat16", {}, "failed", "dtype-unsupported"),
+    "a platform that is never asked": (SERVE + " --dtype float64", {}, "passed", None),
     "faked count": (SERVE + " --tensor-parallel-size 8", {}, "failed", "parallel-gpus"),
     "missing key": (SERVE, {"damage": {"drop_keys": [NORM]}}, "failed", "checkpoint-keys"),
     "misshapen": (

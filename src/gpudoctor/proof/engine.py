@@ -101,11 +101,11 @@ def _judged(scene: Scene, run: Run, what: str, layers: int) -> Outcome:
     found = explained("engine", scene, run.log, f"the engine {how}", "unknown")
     offline = any(sign in run.log for sign in NEEDS_NETWORK)
     silent = found.cause == "unknown" and "Traceback" not in run.log
+    unexplained = found.cause == "unknown" and found.evidence
+    why = found.evidence[-1].removeprefix("log: ") if unexplained else found.message
     if found.cause in NOT_JUDGED or offline or silent:
-        return _doubted(found.message, run)
-    return ended(
-        "engine", "failed", f"on {what}, the engine {how}: {found.message}", found, **facts
-    )
+        return _doubted(why, run)
+    return ended("engine", "failed", f"on {what}, the engine {how}: {why}", found, **facts)
 
 
 def _doubted(reason: str, run: Run) -> Outcome:

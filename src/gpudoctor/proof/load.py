@@ -195,4 +195,4 @@ def _accepted(event: dict[str, Any]) -> str:
         return f"takes these flags and this config; no tensors were loaded: {event['not_loaded']}"
     draft = f", and the {event['draft']} draft's" if "draft" in event else ""
     size = gib(max(event["weight_bytes"]))
-    return f"takes these flags and loads these tensors ({size} a GPU){draft}"
+    return f"takes these flags and loads these tensors ({size} a device){draft}"
