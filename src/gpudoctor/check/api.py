@@ -63,7 +63,7 @@ def _assessed(
             found = [
                 each
                 for path, text in texts.items()
-                for each in assess_file(path, text, gatherer, rules, options)
+                for each in assess_file(path, gatherer, rules, options, text)
             ]
         else:
             target = parse_command(words, gatherer.env) if words else model

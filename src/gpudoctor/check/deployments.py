@@ -17,7 +17,7 @@ from gpudoctor.machine.schema import Machine, Process
 
 
 def assess_file(
-    path: str, text: str, gatherer: Gatherer, rules: Sequence[Rule], options: Options
+    path: str, gatherer: Gatherer, rules: Sequence[Rule], options: Options, text: str | None = None
 ) -> Iterator[Examination]:
     started: dict[object, list[tuple[str, Scene]]] = {}
     for found in read_launches(path, gatherer.env, text):
