@@ -2,9 +2,11 @@
 
 import os
 import re
+import resource
 import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -66,6 +68,14 @@ class Bench:
             events = load.rehearse_all([scenes[key] for key in keys], options, until=until)
             self._events += events
             yield from zip(keys, events, strict=True)
+
+    @contextmanager
+    def timed(self) -> Iterator[None]:
+        """Count the child processes of one command, where no probe reports on itself."""
+        start = _cpu_seconds()
+        yield
+        peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1024
+        self._events.append({"cpu_seconds": _cpu_seconds() - start, "peak_mib": peak})
 
     def count(self, outcome: str, line: str = "") -> None:
         """An outcome in capitals is a disagreement."""

@@ -57,10 +57,13 @@ class Handler(http.server.BaseHTTPRequestHandler):
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        if FAULT == "late" and body["ignore_eos"] and body["max_tokens"] > 10:
+            print("Traceback (most recent call last):\nTypeError: a draft's guess", file=sys.stderr)
+            return self.do_GET(500)
         if FAULT == "kernel":
             print("Traceback (most recent call last):", file=sys.stderr)
             print("RuntimeError: CUDA error: invalid device function", file=sys.stderr)
-        self.do_GET(
+        return self.do_GET(
             {"kernel": 500, "request": 400}.get(FAULT, 200 if body["model"] == "served" else 404)
         )
 

@@ -60,6 +60,12 @@ def test_faults(engine, fault, status, cause):
     assert is_gone(engine.record["worker"])
 
 
+def test_a_fault_some_tokens_into_the_answer_is_met_and_quoted(engine):
+    [proof] = prove_engine(engine.live(f"STAND_IN_FAULT=late {SERVE}"), OPTIONS).proofs
+    assert proof.status == "failed"
+    assert proof.summary.endswith("answered with status 500: TypeError: a draft's guess")
+
+
 def test_a_failure_that_the_cut_brought_about_is_inconclusive(engine, control):
     control.update(status="failed", error="too few layers")
     [proof] = prove_engine(engine.live(f"STAND_IN_FAULT=import {SERVE}"), OPTIONS).proofs

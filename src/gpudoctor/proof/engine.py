@@ -12,6 +12,8 @@ from gpudoctor.proof.outcomes import doubt, ended, explained
 from gpudoctor.proof.types import Outcome, ProofOptions
 
 SECONDS = 900.0  # compiling and capturing graphs take minutes even for a few layers
+# Dummy weights may end at once, and an n-gram draft guesses only when the text has begun to repeat.
+GENERATION = {"max_tokens": 24, "ignore_eos": True, "temperature": 0}
 UNSET = dict.fromkeys(
     ("VLLM_API_KEY", "VLLM_PORT", "VLLM_PP_LAYER_PARTITION", "SGLANG_PP_LAYER_PARTITION")
 )
@@ -74,7 +76,7 @@ def _argv(site: Site, small: Scene) -> list[str]:
 def _question(task: str, options: ProofOptions) -> dict[str, Any]:
     text = options.prompt
     path, body = {
-        "generate": ("/v1/completions", {"prompt": text, "max_tokens": 4, "temperature": 0}),
+        "generate": ("/v1/completions", {"prompt": text, **GENERATION}),
         "embed": ("/v1/embeddings", {"input": text}),
         "classify": ("/classify", {"input": text}),
         "score": ("/v1/rerank", {"query": text, "documents": [text]}),

@@ -55,10 +55,10 @@ def scaled(scene: Scene, root: Path) -> tuple[Scene, int]:
         if reference == launch.model or (other.hub_id and other.status == "found")
     }
     (folders[launch.model or ""] / "config.json").write_text(json.dumps(cut_config(spec, keep)))
-    return _moved(scene, folders, keep / len(spec.layers), _free_port()), keep
+    return _moved(scene, folders, keep / len(spec.layers), free_port()), keep
 
 
-def _free_port() -> int:
+def free_port() -> int:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return int(probe.getsockname()[1])

@@ -41,12 +41,12 @@ def choose(model: Model | None, item_bytes: int, room: int, *, may_download: boo
         readable and model.hub_id and sum(t.nbytes for t in model.tensors or ()) < DOWNLOAD_LIMIT
     )
     total = len(spec.layers)
-    if _bytes(spec, total, item_bytes) <= room and (local or (small and may_download)):
+    if size(spec, total, item_bytes) <= room and (local or (small and may_download)):
         return replace(
             choice, words=f"all {total} layers, real weights", folder=local, download=not local
         )
     few = layers_to_keep(spec)
-    if _bytes(spec, few, item_bytes) > room:
+    if size(spec, few, item_bytes) > room:
         return substitute(spec, f"{few} of the model's layers are too large for a proof here")
     why = "not downloaded" if readable else "not in safetensors files"
     weights = "real weights" if local else f"generated weights (model {why})"
@@ -71,7 +71,7 @@ def substitute(spec: Spec | None, reason: str) -> Choice:
     )
 
 
-def _bytes(spec: Spec, layers: int, item_bytes: int) -> int:
+def size(spec: Spec, layers: int, item_bytes: int) -> int:
     """From above: quantised weights count as unpacked."""
     attention = 2 * spec.hidden * spec.head_dim * (spec.heads + spec.kv_heads)
     experts = spec.experts
