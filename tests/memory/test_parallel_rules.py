@@ -170,3 +170,15 @@ def test_turning_chunked_prefill_off_counts_from_0_11_1(said):
     flags = "--no-enable-chunked-prefill --max-num-batched-tokens 4096"
     assert said(QWEN, flags, engine="vllm 0.11.1") == ["error batch-tokens"]
     assert said(QWEN, flags, engine="vllm 0.11.0") == []
+
+
+@pytest.mark.parametrize(
+    ("gpus", "flags", "expected"),
+    [
+        ("L40S:4", "-tp 4", []),
+        ("A100-SXM4-80GB:4", "-tp 4", ["error parallel-blocks"]),
+        ("A100-SXM4-80GB:4", "-tp 4 --enable-expert-parallel", []),
+    ],
+)
+def test_blocks_are_cut_finer_only_on_cards_with_fp8_arithmetic(said, gpus, flags, expected):
+    assert said(FP8_MOE, flags, gpus=gpus, engine="vllm 0.35.0") == expected

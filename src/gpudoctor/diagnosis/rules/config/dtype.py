@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from gpudoctor.command.edits import set_flag
-from gpudoctor.diagnosis.findings import Finding, Fix, finding, safe, tradeoff
+from gpudoctor.diagnosis.findings import Finding, Fix, finding, manual, safe, tradeoff
 from gpudoctor.diagnosis.rule import Example, rule
 from gpudoctor.diagnosis.rules.config.common import (
     gpu_name,
@@ -80,6 +80,32 @@ def float16_refused(scene: Scene) -> Iterator[Finding]:
         fix = _use("bfloat16" if (capability(scene.view) or 80) >= 80 else "float32")
         message = f"{facts} refuses float16 for {family} models, which overflow in it"
         yield finding(facts.severity("no_float16"), message, fix, about="--dtype")
+
+
+_INDEXED = {"zoo": "Qwen/Qwen3.8-Flash-Next", "resize": {"num_hidden_layers": 4}}
+
+
+@rule(
+    "bfloat16-only",
+    "dtype-unsupported",
+    fails=Example("vllm serve {model} --dtype half", model=_INDEXED),
+    passes=Example(model=_INDEXED),
+)
+def bfloat16_only(scene: Scene) -> Iterator[Finding]:
+    """vLLM's sparse attention for the `qwen4_exp` family takes bfloat16 alone.
+
+    It prints `Qwen4Exp QSA currently requires BF16`. A card before Ampere has no bfloat16.
+    """
+    launch, spec = scene.need_launch("vllm"), scene.need_spec()
+    if not spec.model_type.startswith("qwen4_exp") or spec.text.get("indexer_n_heads") is None:
+        return
+    scene.need_readable("--dtype")
+    dtype = effective_dtype(launch, spec, scene.view)
+    if dtype != "bfloat16" and (severity := in_releases(scene, ">=0.29")):
+        old = (capability(scene.view) or 80) < 80
+        fix = manual("run this model on Ampere or later") if old else _use("bfloat16")
+        message = f"this model's sparse attention takes bfloat16, not {dtype}"
+        yield finding(severity, message, fix, about="--dtype")
 
 
 _AWQ = {"zoo": "Qwen/Qwen2.5-7B-Instruct-AWQ"}

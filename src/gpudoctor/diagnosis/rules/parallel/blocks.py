@@ -10,13 +10,14 @@ from gpudoctor.diagnosis.rule import Example, rule
 from gpudoctor.diagnosis.rules.parallel.experts import whole_experts
 from gpudoctor.diagnosis.rules.parallel.shapes import EIGHT, cut, heads_divide, other_sizes
 from gpudoctor.diagnosis.scene import Scene, need
-from gpudoctor.engines.runtime import near
+from gpudoctor.engines.runtime import capability, near
 from gpudoctor.memory import ranks
 from gpudoctor.memory.inventory import Role, inventory
 from gpudoctor.memory.settings import dimension, section, typed, within
 
 EXPERT_TILE = 128  # of the CUDA kernel that takes the four-bit experts which Marlin cannot
 SMALLEST_GROUP = 32  # down to which the Triton expert kernels divide a group or a block
+ADA = 89
 AWQ = {"zoo": "Qwen/Qwen2.5-7B-Instruct-AWQ", "resize": {"intermediate_size": 18816}}
 FP8_MOE = {"zoo": "Qwen/Qwen3-30B-A3B-FP8"}
 OLDER = {"packages": {"vllm": "0.19.1"}}
@@ -136,7 +137,8 @@ def parallel_blocks(scene: Scene) -> Iterator[Finding]:
 
     One scale serves a block of 128 by 128 weights. Narrow experts are the usual victims: "The
     output_size of gate's and up's weight = 192 is not divisible by weight quantization block_n".
-    vLLM from 0.29 and SGLang from 1.0.1 cut an expert's blocks finer, down to 32.
+    vLLM from 0.29 and SGLang from 1.0.1 cut an expert's blocks finer, down to 32. In vLLM that
+    needs the FP8 arithmetic of Ada or later; before, it says "No FP8 MoE backend supports".
     """
     parts, spec = cut(scene)
     if not (block := _block(spec)) or not heads_divide(parts, spec):
@@ -149,6 +151,8 @@ def parallel_blocks(scene: Scene) -> Iterator[Finding]:
         severity: Severity = "error"
         if edge.role == "expert" and within(launch, refining) is not False:
             refined = spec.quant_method == "fp8" and not edge.each % SMALLEST_GROUP
+            if launch.engine == "vllm" and (capability(scene.view) or ADA) < ADA:
+                refined = False  # only Triton takes finer blocks, and these cards need Marlin
             runner = typed(launch, "--moe-runner-backend")  # SGLang's others take whole blocks
             if refined and near(launch, refining) and runner in (None, "auto", "triton"):
                 continue
