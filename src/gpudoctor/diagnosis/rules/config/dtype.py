@@ -82,7 +82,7 @@ def float16_refused(scene: Scene) -> Iterator[Finding]:
         yield finding(facts.severity("no_float16"), message, fix, about="--dtype")
 
 
-_INDEXED = {"zoo": "Qwen/Qwen3.8-Flash-Next", "resize": {"num_hidden_layers": 4}}
+_INDEXED = {"zoo": "Qwen/Qwen3.8-Flash-Next"}
 
 
 @rule(
