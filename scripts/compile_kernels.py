@@ -21,13 +21,17 @@ os.environ.pop("TRITON_INTERPRET", None)
 os.environ["OMP_NUM_THREADS"] = "1"  # A child that is forked after OpenMP has started would hang.
 os.environ.setdefault("TRITON_DEFAULT_FP_FUSION", "1")  # The default; Triton warns if it is unset.
 
+import torch  # noqa: E402
 import triton  # noqa: E402
 from triton.backends.compiler import GPUTarget  # noqa: E402
 
+from gpudoctor.core.kernels.selftest import Trials  # noqa: E402
 from gpudoctor.core.kernels.targets import Target  # noqa: E402
 from tests.core.configs import FULL  # noqa: E402
-from tests.core.dry_run import Recorder, generation, meta_runner  # noqa: E402
+from tests.core.dry_run import META, Recorder, generation, meta_runner  # noqa: E402
 
+SELF_TEST = "self-test"  # the launches that the device proof makes first
+MODELS = [*FULL, SELF_TEST]
 # KiB of shared memory that one program may use, and the processors of a typical card.
 TARGETS = {
     "sm_75": (64, 40),
@@ -91,15 +95,24 @@ def measure(compiled: Any, model: str) -> Usage:
     return Usage(compiled.name, model, compiled.metadata.shared, registers, spilled, units)
 
 
+def record(model: str, dtype: str, recorder: Recorder, batched: bool) -> None:
+    if model != SELF_TEST:
+        runner = meta_runner(FULL[model], recorder, dtype)
+        for spans in generation(batched):
+            runner.run(spans)
+        return
+    for head_size in (64, 128, 256):
+        for _, trial in Trials(META, getattr(torch, dtype)).standard(head_size):
+            trial(recorder)
+
+
 def compile_for(arch: str, arguments: argparse.Namespace) -> list[Usage]:
     triton.runtime.driver.set_active(AbsentCard(arch))
     found: dict[int, Usage] = {}
     for model in arguments.models:
         for dtype in arguments.dtypes or ["float16" if arch == "sm_75" else "bfloat16"]:
             recorder = Recorder(Target(arch, TARGETS[arch][1]))
-            runner = meta_runner(FULL[model], recorder, dtype)
-            for spans in generation(batched=not arguments.single):
-                runner.run(spans)
+            record(model, dtype, recorder, batched=not arguments.single)
             for kernel, grid, args, constants in recorder.launches:
                 if arguments.kernels and kernel.__name__ not in arguments.kernels:
                     continue
@@ -150,7 +163,7 @@ def in_child(arch: str, arguments: argparse.Namespace) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--targets", nargs="+", choices=TARGETS, default=list(TARGETS))
-    parser.add_argument("--models", nargs="+", choices=FULL, default=list(FULL))
+    parser.add_argument("--models", nargs="+", choices=MODELS, default=MODELS)
     types = ["bfloat16", "float16", "float32"]
     parser.add_argument("--dtypes", nargs="+", choices=types, help="default: the target's usual")
     parser.add_argument("--kernels", nargs="+", help="only kernels of these names")
