@@ -4,6 +4,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from gpudoctor.check import Options, examine
 from gpudoctor.proof import load
 from gpudoctor.proof.engine import prove_engine
 from gpudoctor.proof.types import ProofOptions
@@ -102,3 +103,14 @@ def test_a_launch_that_joins_others_is_not_started(engine, flags):
     [proof] = prove_engine(engine.live(f"{SERVE} {flags}"), OPTIONS).proofs
     assert (proof.status, proof.summary.startswith("stopped after load")) == ("skipped", True)
     assert not (engine.root / "record.json").exists()
+
+
+def test_a_plan_for_another_environment_starts_that_environments_engine(engine):
+    other = engine.root / "other"
+    other.mkdir()
+    (other / "python").write_text(f'#!/bin/sh\nexec {sys.executable} "$@"\n')
+    (other / "python").chmod(0o755)
+    (other / "vllm").touch()
+    options = Options(depth="rules", engine="vllm", python=str(other / "python"))
+    scene = examine(engine.scene(SERVE).model.folder, None, options).scene
+    assert str(other / "vllm") in scene.command.words

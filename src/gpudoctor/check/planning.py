@@ -52,6 +52,8 @@ def configure(
     if engine == "core":
         chosen |= _core_choices(options)
         words[:3] = _core_program(python) if python else words[:3]
+    elif gatherer.live and python and (options.python or not shutil.which(words[0])):
+        words[0] = _beside(python, words[0])
     words += [word for flag, value in chosen.items() for word in (flag, str(value))]
     scene = gatherer.scene(commands.parse_command(words), python)
     wanted = Wanted(options.context, options.concurrency or 1, frozenset(chosen))
@@ -108,6 +110,13 @@ def _core_program(python: str) -> list[str]:
     on_path = shutil.which("python")
     same = on_path and Path(on_path).parent == Path(python).parent
     return ["python" if same else python, "-m", "gpudoctor.core.server"]
+
+
+def _beside(python: str, program: str) -> str:
+    """The program of the environment that was judged, where PATH leads to another or to none."""
+    own = Path(python).with_name(program)
+    on_path = shutil.which(program)
+    return str(own) if own.is_file() and (not on_path or Path(on_path) != own) else program
 
 
 def _core_choices(options: Options) -> dict[str, object]:
