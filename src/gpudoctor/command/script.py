@@ -85,9 +85,8 @@ class _Walk:
             elif node.type == "variable_assignment" and _is_under(node, "pipeline"):
                 continue  # it is made in a subshell
             elif node.type in _SIMPLE or (node.type == "word" and _is_under(node, "ERROR")):
-                yield from self._statement(
-                    node
-                )  # where the grammar gave up, any word may start one
+                # Where the grammar gave up, any word may start one.
+                yield from self._statement(node)
             elif node.type != "heredoc_body":
                 if node.type in _BRANCHES or _is_guard(node):
                     self._enter(node)

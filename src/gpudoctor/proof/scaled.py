@@ -67,7 +67,7 @@ def free_port() -> int:
 def _moved(scene: Scene, folders: Mapping[str, Path], share: float, port: int) -> Scene:
     """The launch on `folders`, whose model has `share` of the layers."""
     launch, command = scene.need_launch(), scene.command
-    assert command is not None
+    assert command is not None and scene.facts is not None
     words = tuple(_renamed(word, folders) for word in command.args)
     checkpoints = {
         str(path): replace(scene.checkpoints[name], folder=str(path), download_bytes=0)
@@ -77,7 +77,7 @@ def _moved(scene: Scene, folders: Mapping[str, Path], share: float, port: int) -
     folder = str(folders[launch.model or ""])
     edits = list(_edits(scene, launch, share, port))
     if small.need_launch().model != folder:  # it was named in a --config file
-        edits.append(set_flag("--model" if launch.engine == "vllm" else "--model-path", folder))
+        edits.append(set_flag(scene.facts.model_flag, folder))
     edited = small.edited(edits) or small
     result = edited.need_launch()
     if left := [flag for flag in DROPPED if result.given.get(flag)]:

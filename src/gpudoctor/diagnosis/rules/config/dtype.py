@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from gpudoctor.command.edits import set_flag
 from gpudoctor.diagnosis.findings import Finding, Fix, finding, manual, safe, tradeoff
-from gpudoctor.diagnosis.rule import Example, rule
+from gpudoctor.diagnosis.rule import SGLANG, Example, rule
 from gpudoctor.diagnosis.rules.config.common import (
     gpu_name,
     in_releases,
@@ -159,7 +159,7 @@ def dtype_against_quantization(scene: Scene) -> Iterator[Finding]:
 
 
 _LATENT_AWQ = {"zoo": "cognitivecomputations/DeepSeek-V3-AWQ", "resize": {"num_hidden_layers": 2}}
-_SGLANG = "python -m sglang.launch_server --model-path {model} --trust-remote-code --dtype "
+_SGLANG = f"{SGLANG} --trust-remote-code --dtype "
 
 
 @rule(

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from gpudoctor.base.units import GIB, gib
 from gpudoctor.command.edits import SetOption, set_flag
 from gpudoctor.diagnosis.findings import Finding, Fix, finding, manual, safe, tradeoff
-from gpudoctor.diagnosis.rule import Example, rule
+from gpudoctor.diagnosis.rule import SGLANG, Example, rule
 from gpudoctor.diagnosis.rules.host.examples import TP2, on
 from gpudoctor.diagnosis.rules.host.needs import need_gpu_launch, ranks
 from gpudoctor.diagnosis.scene import NotApplicable, Scene, need
@@ -15,10 +15,7 @@ _NCCL_MIB_PER_RANK = 32  # two ranks are known to overflow a container's default
 _VLLM_RING_MIB = 240
 _ANY_ADDRESS = (None, "", "0.0.0.0", "::", "127.0.0.1", "localhost")
 _ON_HUB = {"zoo": "Qwen/Qwen2.5-1.5B-Instruct", "downloaded": False}
-_HOST_CACHE = (
-    "python -m sglang.launch_server --model-path {model} "
-    "--enable-hierarchical-cache --hicache-size 40"
-)
+_HOST_CACHE = f"{SGLANG} --enable-hierarchical-cache --hicache-size 40"
 
 
 @rule(

@@ -10,6 +10,7 @@ from gpudoctor.diagnosis.rules.host.needs import engine_of, image_encoder, need_
 from gpudoctor.diagnosis.rules.stack.compilers import runs_triton
 from gpudoctor.diagnosis.scene import Needs, NotApplicable, Scene, need
 from gpudoctor.engines import runs_v1
+from gpudoctor.model.hub_cache import switched_on
 
 _OWNERS = {
     "vllm": "vllm",
@@ -195,8 +196,8 @@ def hf_transfer_present(scene: Scene) -> Iterator[Finding]:
     Some clouds' images set it. huggingface-hub before 1.0 then refuses every download.
     """
     scene.need_launch("vllm", "sglang")
-    host, asked = scene.machine, scene.view.env.get(_HF_TRANSFER, "").upper()
-    if asked not in ("1", "ON", "YES", "TRUE") or not scene.need_model().download_bytes:
+    host = scene.machine
+    if not switched_on(scene.view.env, _HF_TRANSFER) or not scene.need_model().download_bytes:
         raise NotApplicable
     hub = need(host.release("huggingface-hub"), "the version of huggingface-hub")
     if host.lacks("hf-transfer") and hub.near("<1.0"):
